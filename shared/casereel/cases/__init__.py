@@ -1,0 +1,1 @@
+"""Which files are which recordings, and which recordings make a case."""

@@ -1,0 +1,102 @@
+"""Joining and splitting cases in the catalog, and spotting cases that may belong together."""
+
+import shlex
+import sqlite3
+from bisect import bisect
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from casereel.cases import catalog
+from casereel.cases.chapters import Chapter, chapter_of
+from casereel.schema import defaults
+from casereel.schema.errors import UsageError, clock_text
+from casereel.store.store import Store
+
+_CLOCK_SLACK_S = 2  # recorders stamp whole seconds
+
+
+def join(store: Store, keys: Sequence[str], order: Sequence[str] | None = None) -> None:
+    """The first case takes the others' recordings, in the cases' order unless `order` gives one."""
+    survivor, *others = keys
+    with store.transaction():
+        order = order or [member["id"] for key in keys for member in catalog.members(store, key)]
+        for key in others:
+            for table in ("recordings", "runs"):
+                store.rows(f"UPDATE {table} SET case_key = ? WHERE case_key = ?", survivor, key)
+            profile = store.rows("DELETE FROM cases WHERE key = ? RETURNING profile", key)[0][0]
+            store.rows("UPDATE cases SET profile = coalesce(profile, ?) WHERE key = ?", profile, survivor)
+        _regrouped(store, survivor, order)
+
+
+def split(store: Store, case: sqlite3.Row, at: Sequence[str]) -> list[str]:
+    """Start a new case at each recording named or numbered in `at`, or at every recording. Returns all the cases."""
+    with store.transaction():
+        members = catalog.members(store, case["key"])
+        if len(members) < 2:
+            raise UsageError(f"{case['case_id']}: the case has one recording, so it cannot be split.")
+        cuts = sorted({_position(members, name, case["case_id"]) for name in at} or range(1, len(members)))
+        keys = []
+        for first, stop in pairwise([0, *cuts, len(members)]):
+            name = Path(members[first]["name"]).stem
+            keys.append(catalog.new_case(store, name, profile=case["profile"]) if first else case["key"])
+            _regrouped(store, keys[-1], [member["id"] for member in members[first:stop]])
+        return keys
+
+
+def missing_chapters(store: Store, members: Sequence[sqlite3.Row]) -> dict[int, str]:
+    """For each position that a chapter is missing before, a sentence that says so."""
+    gaps = {}
+    chapters = [chapter_of(member["name"]) for member in members]
+    for position, (member, chapter) in enumerate(zip(members, chapters, strict=True)):
+        if chapter and chapter.number > 1:
+            wanted = Chapter(chapter.video, chapter.number - 1)
+            # A chapter that a person has split off into another case is not missing.
+            query = """SELECT near.name FROM files JOIN files AS near USING (folder) WHERE files.recording = ?"""
+            beside = (chapter_of(row[0].decode(errors="replace")) for row in store.rows(query, member["id"]))
+            if wanted not in chapters and wanted not in beside:
+                gaps[position] = f"{member['name']}: the chapter before it is missing. Copy it into the same folder."
+    return gaps
+
+
+def neighbours(store: Store, keys: Collection[str]) -> list[str]:
+    """A sentence for each case that starts soon after another ends, if either is one of `keys`."""
+    spans = []
+    for key, case_id in store.rows("SELECT key, case_id FROM cases"):
+        start = end = None
+        for member in catalog.members(store, key):
+            if member["started_at"] is not None:
+                # Some GoPros stamp every chapter with the first one's start.
+                end = max(member["started_at"], end or 0) + member["duration_s"]
+                start = start or member["started_at"]
+        if start and end:
+            spans.append((start, end, key, case_id))
+    spans.sort()
+    starts = [start for start, *_ in spans]
+    sentences = []
+    for began, end, earlier, earlier_id in spans:
+        following = bisect(starts, max(began, end - _CLOCK_SLACK_S))
+        for start, _, later, later_id in spans[following : following + 1]:
+            if start - end <= defaults.NEIGHBOUR_S and (earlier in keys or later in keys):
+                sentences.append(
+                    f"{later_id} starts {clock_text(max(start - end, 0))} after {earlier_id} ends. "
+                    f"If they are one operation, run: casereel cases join {shlex.join([earlier_id, later_id])}"
+                )
+    return sentences
+
+
+def _regrouped(store: Store, key: str, order: Sequence[str]) -> None:
+    catalog.arrange(store, key, order)
+    store.rows("UPDATE cases SET run = NULL WHERE key = ?", key)
+
+
+def _position(members: Sequence[sqlite3.Row], name: str, case_id: str) -> int:
+    names = [member["name"] for member in members]
+    wanted = Path(name).name.casefold()
+    matches = [place for place, own in enumerate(names) if wanted in (own.casefold(), Path(own).stem.casefold())]
+    if not matches and name.isdecimal() and 1 <= int(name) <= len(names):
+        matches = [int(name) - 1]
+    if len(matches) != 1 or matches == [0]:
+        choices = ", ".join(f"{place + 1} ({own})" for place, own in enumerate(names) if place)
+        raise UsageError(f"{name}: a new case can start at one of these recordings of {case_id}: {choices}.")
+    return matches[0]

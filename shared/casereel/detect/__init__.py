@@ -1,0 +1,1 @@
+"""A YOLO model as a function from pictures to boxes, on OpenVINO or torch."""

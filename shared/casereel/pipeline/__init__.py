@@ -1,0 +1,1 @@
+"""From recordings to published results: plan, chunk task, executors and finishing a case."""

@@ -1,0 +1,79 @@
+"""The chunk task: decode, detect, and write one object. The local pool and Ray both run this."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+
+from casereel.detect.decode import Detector
+from casereel.pipeline import sampling, worker
+from casereel.pipeline.analysis import Chunk, ChunkResult
+from casereel.schema.boxes import Boxes, Singles
+
+
+class _FrameLost(Exception):
+    pass
+
+
+def detect_chunks(chunks: Sequence[Chunk], threads: int) -> None:
+    """On a CPU a task is one chunk. A GPU takes many, whose decoding threads fill its batches."""
+    for _ in (_decoders(threads).map if threads > 1 else map)(_detect_chunk, chunks):
+        pass
+
+
+@cache
+def _decoders(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
+def _detect_chunk(chunk: Chunk) -> None:
+    if chunk.source.objects.exists(chunk.key):
+        return
+    footage = worker.footage(chunk.source, chunk.method)
+    detector = worker.detector(chunk.source.objects, chunk.method, footage.letterbox)
+    started = time.perf_counter()
+    plan = sampling.plan(footage.reader.index, chunk.first, chunk.stop)
+    frames = range(chunk.first, chunk.stop)
+    try:
+        found, lost = _all(footage, detector, frames) if chunk.method.every_frame else _some(footage, detector, plan)
+    except _FrameLost:  # only decoding them all tells which of its neighbours are lost too
+        found, lost = _all(footage, detector, frames)
+    chunk.source.file.require_unchanged()
+    result = ChunkResult(
+        found={number: found[number] for number in frames if number in found},
+        grid=[number for number in plan.grid if number in frames],
+        lost=lost,
+        seconds=time.perf_counter() - started,
+    )
+    result.save(chunk, detector.card)
+
+
+def _all(footage: worker.Footage, detector: Detector, frames: range) -> tuple[dict[int, Boxes], list[int]]:
+    footage.reader.begin(frames)
+    found = {}
+    for number in frames:
+        footage.reader.release(number)
+        if (picture := footage.picture(number)) is not None:
+            found[number] = detector.detect(picture)
+    return found, [number for number in frames if number not in found]
+
+
+def _some(footage: worker.Footage, detector: Detector, plan: sampling.Plan) -> tuple[dict[int, Boxes], list[int]]:
+    footage.reader.begin(set(plan.lattice))
+    found: dict[int, Boxes] = {}
+
+    def look(number: int) -> Singles:
+        if number not in found:
+            if (picture := footage.picture(number)) is None:
+                raise _FrameLost
+            found[number] = detector.detect(picture)
+        return found[number].strongest(len(detector.card.classes))
+
+    look(plan.grid[0])
+    for left, right in pairwise(plan.grid):
+        footage.reader.release(left)
+        between = plan.lattice[bisect_left(plan.lattice, left) : bisect_left(plan.lattice, right) + 1]
+        sampling.refine(between, footage.reader.index.start_s, look)
+    return found, []

@@ -1,0 +1,150 @@
+"""The same tasks on Ray: a private cluster on this machine, or one that this machine is a node of."""
+
+import logging
+import os
+import secrets
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from casereel import OFFLINE_ENVIRONMENT, __version__
+from casereel.cases.files import File
+from casereel.pipeline.cores import usable_cores
+from casereel.pipeline.executor import CRASHED, Executor, Outcome, Task, attempt
+from casereel.schema.errors import CasereelError, Fault, UsageError, naming
+from casereel.store.objects import Objects
+
+_OBJECT_STORE_BYTES = 100 << 20  # results go to the store, so almost nothing passes through Ray's
+
+
+class RayCluster(Executor):
+    def __init__(self, address: str, cores: int | None = None) -> None:
+        os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+        os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"
+        with ExitStack() as stack:
+            options = stack.enter_context(_private_cluster(cores)) if address == "local" else _existing(address)
+            import ray
+
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+            except Exception as error:  # Ray has no one class for a failure to connect
+                reason = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
+                raise UsageError(f"{address}: cannot use Ray. Run this on a node of the cluster. {reason}") from None
+            self._ray = ray
+            self._nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+            if not self._nodes:
+                raise UsageError(f"{address}: the Ray cluster has no node with a CPU to spare.")
+            self.cores = int(sum(node["Resources"]["CPU"] for node in self._nodes))
+            # max_calls=0 keeps a worker, and so its model, even after a task that used a GPU.
+            self._attempt = ray.remote(max_retries=3, max_calls=0)(attempt)
+            self._running: set[Any] = set()
+            self._stack = stack.pop_all()
+
+    def submit[T](self, task: Task[T], *, gpu: bool = False) -> Future[Outcome[T]]:
+        return self._submit(task, num_cpus=self.gpu_decoders() if gpu else 1, num_gpus=int(gpu))
+
+    def gpu_decoders(self) -> int:
+        with_gpus = (node["Resources"] for node in self._nodes if node["Resources"].get("GPU"))
+        return min((max(int(has["CPU"] // has["GPU"]), 1) for has in with_gpus), default=0)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def unreachable(self, objects: Objects, files: Sequence[File]) -> dict[File, str]:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        folder = f"reach/{uuid.uuid4().hex}"
+        objects.put(f"{folder}/driver", __version__.encode())
+        try:
+            checks = [
+                self._submit(
+                    partial(_check_node, objects, folder, files),
+                    num_cpus=0,
+                    scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+                )
+                for node in self._nodes
+            ]
+            reasons = {}
+            for node, check in zip(self._nodes, checks, strict=True):
+                where = f"Ray node {node['NodeManagerAddress']}"
+                if isinstance(outcome := check.result(), CasereelError):
+                    raise UsageError(f"{where}: {outcome} Every node needs casereel, and the store at the same path.")
+                advice = f"{where} cannot read this file. Put it where every node has it at the same path."
+                reasons |= {file: f"{file.path}: {advice}" for file in outcome}
+            return reasons
+        finally:
+            objects.remove_folder(folder)
+
+    def _submit[T](self, task: Task[T], **options: Any) -> Future[Outcome[T]]:
+        outcome: Future[Outcome[T]] = Future()
+        reference = self._attempt.options(**options).remote(task)
+        self._running.add(reference)
+
+        def deliver(done: Future[Outcome[T]]) -> None:
+            self._running.discard(reference)
+            if (error := done.exception()) is None:
+                outcome.set_result(done.result())
+            elif isinstance(error, self._ray.exceptions.WorkerCrashedError):
+                outcome.set_result(Fault(CRASHED))
+            else:
+                outcome.set_result(Fault(f"Ray could not run the task: {str(error).strip().splitlines()[-1]}."))
+
+        reference.future().add_done_callback(deliver)
+        return outcome
+
+
+def _check_node(objects: Objects, folder: str, files: Sequence[File]) -> list[File]:
+    if (theirs := objects.get(f"{folder}/driver").decode()) != __version__:
+        raise Fault(f"it has casereel {__version__}, and this machine has {theirs}.")
+    objects.put(f"{folder}/{uuid.uuid4().hex}", b"")
+    unreadable = []
+    for file in files:
+        try:
+            file.require_unchanged()
+            with naming(file.path):
+                file.path.open("rb").close()
+        except CasereelError:
+            unreadable.append(file)
+    return unreadable
+
+
+def _existing(address: str) -> dict[str, Any]:
+    if "://" in address:
+        raise UsageError(f"{address}: give the head's HOST:PORT, or `auto`, from one of the cluster's nodes.")
+    os.environ.setdefault("RAY_gcs_server_request_timeout_seconds", "3")  # noqa: SIM112
+    os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "3")  # noqa: SIM112
+    return {}
+
+
+@contextmanager
+def _private_cluster(cores: int | None) -> Iterator[dict[str, Any]]:
+    """Options and an environment for a Ray that listens on loopback, asks for a token and calls nobody."""
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
+        # Unless it finds this file in its home, Ray's head asks the clouds' metadata addresses where it is running.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        private = OFFLINE_ENVIRONMENT | {
+            "HOME": home,
+            "USERPROFILE": home,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        before = dict(os.environ)
+        os.environ.update(private)
+        try:
+            yield {
+                "num_cpus": cores or usable_cores(),
+                "include_dashboard": False,
+                "object_store_memory": _OBJECT_STORE_BYTES,
+                "_temp_dir": home,
+            }
+        finally:
+            for name in private:
+                del os.environ[name]
+            os.environ.update(before)

@@ -1,0 +1,71 @@
+"""What a local pool and a Ray cluster have in common."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Self
+
+from casereel.cases.files import File
+from casereel.schema.errors import CasereelError, Fault
+from casereel.store.objects import Objects
+
+type Task[T] = Callable[[], T]  # a `functools.partial` of a module's function, so that it can be pickled
+type Outcome[T] = T | CasereelError
+
+CRASHED = "its worker keeps crashing. The file may be damaged, or the machine short of memory."
+
+
+class Executor(ABC):
+    cores: int
+
+    @abstractmethod
+    def submit[T](self, task: Task[T], *, gpu: bool = False) -> Future[Outcome[T]]: ...
+
+    @abstractmethod
+    def gpu_decoders(self) -> int:
+        """How many cores can feed each GPU. 0 if there is none."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop at once. Tasks in flight are lost."""
+
+    def unreachable(self, objects: Objects, files: Sequence[File]) -> dict[File, str]:
+        """The files that some worker cannot read, and why. Raises if one cannot use the store."""
+        return {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def call[T](self, task: Task[T], *, gpu: bool = False) -> T:
+        ((_, outcome),) = self.stream([(None, task)], gpu=gpu)
+        if isinstance(outcome, CasereelError):
+            raise outcome
+        return outcome
+
+    def stream[K, T](self, tasks: Iterable[tuple[K, Task[T]]], *, gpu: bool = False) -> Iterator[tuple[K, Outcome[T]]]:
+        """Outcomes as they come. `tasks` is read only a little ahead, so it can take earlier outcomes into account."""
+        waiting = iter(tasks)
+        running: dict[Future[Outcome[T]], K] = {}
+        while True:
+            while len(running) < 3 * self.cores and (item := next(waiting, None)):
+                running[self.submit(item[1], gpu=gpu)] = item[0]
+            if not running:
+                return
+            # Without a timeout, Windows would not deliver Ctrl-C.
+            for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+
+
+def attempt[T](task: Task[T]) -> Outcome[T]:
+    """Run a task in a worker. Whatever goes wrong fails that input alone."""
+    try:
+        return task()
+    except CasereelError as error:
+        return type(error)(str(error))
+    except Exception as error:
+        logging.getLogger("casereel").debug("a task failed", exc_info=True)
+        return Fault(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")

@@ -1,0 +1,26 @@
+"""All that decides a recording's detections, and so their key."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from casereel.schema.names import content_key
+
+_VERSION = 1  # raise it when the same method would pick other frames or give other boxes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    engine: Literal["openvino", "torch"] = "openvino"
+    device: str = "cpu"
+    precision: str = "fp32"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    model_id: str
+    imgsz: int
+    every_frame: bool = False
+    backend: Backend = Backend()
+
+    def key(self, recording_id: str) -> str:
+        return content_key(_VERSION, recording_id, asdict(self))

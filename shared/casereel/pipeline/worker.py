@@ -1,0 +1,84 @@
+"""What a worker keeps between tasks: its model, and the recording it has open. Only workers import this."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+
+from casereel.detect.card import ModelCard
+from casereel.detect.decode import Detector, Engine
+from casereel.detect.letterbox import Letterbox
+from casereel.pipeline.method import Backend, Method
+from casereel.pipeline.source import Source
+from casereel.schema.boxes import Picture
+from casereel.store import keys
+from casereel.store.objects import Objects
+from casereel.video.index import VideoIndex
+from casereel.video.picture import Painter
+from casereel.video.reader import Reader
+
+cv2.setNumThreads(1)
+_loading = threading.Lock()
+_own = threading.local()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footage:
+    """A recording, as pictures of the size that a model takes."""
+
+    reader: Reader
+    painter: Painter
+    letterbox: Letterbox
+
+    def picture(self, number: int) -> Picture | None:
+        frame = self.reader.frame(number)
+        return frame and self.painter.paint(frame)
+
+
+def footage(source: Source, method: Method) -> Footage:
+    """Each thread has its own. It stays open, because opening a long MP4 costs as much as a few inferences."""
+    source.file.require_unchanged()
+    wanted = (source, method.model_id, method.imgsz)
+    if getattr(_own, "wanted", None) != wanted:
+        index = _index(source)
+        stride = max(_card(source.objects, method.model_id).strides)
+        letterbox = Letterbox.fit(index.display.width, index.display.height, imgsz=method.imgsz, stride=stride)
+        if hasattr(_own, "footage"):
+            _own.footage.reader.close()
+        painter = Painter(index.display, *letterbox.scaled)
+        _own.footage = Footage(reader=Reader(source.file.path, index), painter=painter, letterbox=letterbox)
+        _own.wanted = wanted
+    result: Footage = _own.footage
+    return result
+
+
+def detector(objects: Objects, method: Method, letterbox: Letterbox) -> Detector:
+    with _loading:
+        engine = _engine(objects, method.model_id, method.backend)
+    return Detector(engine=engine, card=_card(objects, method.model_id), letterbox=letterbox)
+
+
+@lru_cache(1)
+def _index(source: Source) -> VideoIndex:
+    return source.load_index()
+
+
+@lru_cache(2)
+def _card(objects: Objects, model_id: str) -> ModelCard:
+    return ModelCard.from_json(objects.get(keys.card(model_id)))
+
+
+@lru_cache(2)
+def _engine(objects: Objects, model_id: str, backend: Backend) -> Engine:
+    if backend.engine == "torch":
+        from casereel.detect.gpu import GpuEngine
+        from casereel.detect.network import load_network
+
+        network = load_network(objects.get(keys.checkpoint(model_id)), "the model")
+        return GpuEngine(network, backend.device, backend.precision)
+
+    from casereel.detect.cpu import CpuEngine
+
+    converted = objects.get(keys.converted(model_id, backend.precision))
+    return CpuEngine(converted, backend.precision, _card(objects, model_id).reach)

@@ -1,0 +1,1 @@
+"""What every layer shares: column types, the profile and its defaults, and errors."""

@@ -1,0 +1,32 @@
+"""Every default and limit that a user can meet."""
+
+STORE = "casereel-data"
+
+THRESHOLD = 0.25
+MAX_GAP_S = 0.5
+MIN_BOUT_S = 1.0
+SPARSE_MAX_GAP_INTERVALS = 1.5
+SPARSE_MIN_BOUT_INTERVALS = 2.0
+
+UNLABELLED = "unlabelled"
+TRANSITION = "transition"
+ASSISTING_CLASSES = ("grasper", "retractor")
+TRANSITION_CLASSES = (TRANSITION, "no instrument")
+CONTEXT_CLASSES = ("hand", "left hand", "right hand", "endoscope", "cannula", "trocar")
+
+KEPT_CONFIDENCE = 0.05
+MAIN_CAMERA = "main"
+PARTIAL_MISSING_SHARE = 0.01
+NEIGHBOUR_S = 600
+
+PRECISIONS = ("fp32", "bf16", "fp16", "int8")
+CHECK_AGREEMENT = 0.97
+CHECK_MIN_BOXES = 200
+CHECK_FRAMES = 600
+
+MAX_PROFILE_BYTES = 1 << 20
+MAX_DETECTIONS_BYTES = 2 << 30
+MAX_CLASSES = 2000
+MAX_IMGSZ = 4096
+MAX_PICTURE_PIXELS = 8192 * 8192
+MAX_NAME_LENGTH = 200

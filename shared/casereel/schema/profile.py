@@ -1,0 +1,143 @@
+"""The profile: how a model's classes become a timeline."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+
+from casereel.schema import defaults
+from casereel.schema.errors import UsageError, naming
+from casereel.schema.names import plain
+
+type Role = Literal["instrument", "assisting", "transition", "context"]
+Threshold = Annotated[float, Field(ge=defaults.KEPT_CONFIDENCE, le=1)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+ImageSize = Annotated[int, Field(ge=64, le=defaults.MAX_IMGSZ)]
+Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=defaults.MAX_NAME_LENGTH)]
+
+_DEFAULT_ROLES: dict[str, Role] = {
+    **dict.fromkeys(map(plain, defaults.ASSISTING_CLASSES), "assisting"),
+    **dict.fromkeys(map(plain, defaults.TRANSITION_CLASSES), "transition"),
+    **dict.fromkeys(map(plain, defaults.CONTEXT_CLASSES), "context"),
+}
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class TimelineSection(_Section):
+    max_gap_s: Seconds | None = None
+    min_bout_s: Seconds | None = None
+    threshold: Threshold = defaults.THRESHOLD
+
+    def durations_s(self, frame_interval_s: float) -> tuple[float, float]:
+        """`max_gap_s` and `min_bout_s`. The defaults grow for input that is itself sparse."""
+        gap_s = max(defaults.MAX_GAP_S, defaults.SPARSE_MAX_GAP_INTERVALS * frame_interval_s)
+        bout_s = max(defaults.MIN_BOUT_S, defaults.SPARSE_MIN_BOUT_INTERVALS * frame_interval_s)
+        return (
+            gap_s if self.max_gap_s is None else self.max_gap_s,
+            bout_s if self.min_bout_s is None else self.min_bout_s,
+        )
+
+
+class DetectSection(_Section):
+    imgsz: ImageSize | None = None
+
+
+class ClassSection(_Section):
+    role: Annotated[Role, BeforeValidator(lambda role: plain(str(role)))] | None = None
+    threshold: Threshold | None = None
+    label: Label | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassRule:
+    """What a profile and the defaults say of one class."""
+
+    name: str
+    label: str
+    role: Role
+    threshold: float
+
+
+class Settings(_Section):
+    timeline: TimelineSection = TimelineSection()
+    detect: DetectSection = DetectSection()
+    classes: dict[str, ClassSection] = {}
+
+
+class Profile(Settings):
+    name: str = "default"
+    file: str = "the default profile"
+
+    def unknown_classes(self, names: Sequence[str]) -> list[str]:
+        known = set(map(plain, names))
+        return [name for name in self.classes if plain(name) not in known]
+
+    def require_classes(self, names: Sequence[str], model: str) -> None:
+        if unknown := self.unknown_classes(names):
+            raise UsageError(f"{self.file}: {model} has no class {unknown[0]!r}. Its classes are {', '.join(names)}.")
+
+    def rules(self, names: Sequence[str]) -> list[ClassRule]:
+        """A rule for each class. Classes with one label are one instrument, so they share a role."""
+        loose = {plain(name): section for name, section in self.classes.items() if name not in names}
+        sections = {name: self.classes.get(name) or loose.get(plain(name), ClassSection()) for name in names}
+        members: dict[str, list[str]] = {}
+        for name, section in sections.items():
+            members.setdefault(section.label or name, []).append(name)
+        roles = {label: self._role(label, {name: sections[name] for name in group}) for label, group in members.items()}
+        return [
+            ClassRule(
+                name=name,
+                label=section.label or name,
+                role=roles[section.label or name],
+                threshold=section.threshold or self.timeline.threshold,
+            )
+            for name, section in sections.items()
+        ]
+
+    def _role(self, label: str, members: dict[str, ClassSection]) -> Role:
+        roles = {section.role for section in members.values() if section.role}
+        if not roles and plain(label) in _DEFAULT_ROLES:
+            roles = {_DEFAULT_ROLES[plain(label)]}
+        roles = roles or {_DEFAULT_ROLES.get(plain(name), "instrument") for name in members}
+        if len(roles) > 1:
+            raise UsageError(f"{self.file}: {', '.join(members)} share the label {label!r} and must share a role.")
+        role = roles.pop()
+        if label in (defaults.UNLABELLED, defaults.TRANSITION) and role in ("instrument", "assisting"):
+            raise UsageError(f"{self.file}: {label!r} is not an instrument's name. Give that class another label.")
+        return role
+
+
+def read_profile(path: Path) -> Profile:
+    with naming(path, UsageError), path.open("rb") as file:
+        content = file.read(defaults.MAX_PROFILE_BYTES + 1)
+    if len(content) > defaults.MAX_PROFILE_BYTES:
+        raise UsageError(f"{path}: over {defaults.MAX_PROFILE_BYTES >> 20} MiB, so it is not a profile.")
+    try:
+        settings = Settings.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: not UTF-8 text. Save the profile as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}.") from None
+    except ValidationError as error:
+        raise UsageError(f"{path}: {_first_fault(error)}.") from None
+    return Profile(name=path.stem, file=str(path), **dict(settings))
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    *table, _ = fault["loc"]
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        sections: dict[object, type[_Section]] = {"timeline": TimelineSection, "detect": DetectSection}
+        section = sections.get(table[0], ClassSection) if table else Settings
+        hint = " (imgsz goes under [detect])" if fault["loc"][-1] == "imgsz" else ""
+        return f"unknown key {key!r}. The keys there are {', '.join(section.model_fields)}{hint}"
+    if fault["type"] in ("model_type", "dict_type"):
+        return f"{key} must be a table, such as [{key}]"
+    return f"{key} is {fault['input']!r}, but {fault['msg'].replace('Input', 'it', 1)}"

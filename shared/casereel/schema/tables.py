@@ -1,0 +1,41 @@
+"""The columns of the Parquet objects."""
+
+import pyarrow as pa
+
+_NAME = pa.dictionary(pa.int32(), pa.string())
+KEYPOINT = pa.struct([("x", pa.float64()), ("y", pa.float64()), ("confidence", pa.float64())])
+
+# An analysis is one recording's detections, on the recording's own clock. Lost frames have no row and no number.
+ANALYSED_FRAMES = pa.schema(
+    [("start_s", pa.float64()), ("end_s", pa.float64()), ("inferred", pa.bool_()), ("on_grid", pa.bool_())]
+)
+DETECTIONS = pa.schema(
+    [
+        ("frame_index", pa.int64()),
+        ("time_s", pa.float64()),
+        ("class_name", _NAME),
+        *((name, pa.float64()) for name in ("confidence", "x1", "y1", "x2", "y2")),
+        ("keypoints", pa.list_(KEYPOINT)),
+    ]
+)
+
+# A timeline is one case's labels, on the case's clock.
+FRAMES = pa.schema(
+    [
+        ("frame_index", pa.int64()),
+        ("time_s", pa.float64()),
+        ("inferred", pa.bool_()),
+        ("raw_label", _NAME),
+        ("label", _NAME),
+        ("confidence", pa.float64()),
+    ]
+)
+BOUTS = pa.schema(
+    [
+        ("label", _NAME),
+        ("start_s", pa.float64()),
+        ("end_s", pa.float64()),
+        ("swapped_from", _NAME),  # these two are null unless the bout is a swap
+        ("gap_s", pa.float64()),
+    ]
+)

@@ -1,0 +1,1 @@
+"""The store: objects that never change, and one catalog of all that does."""

@@ -1,0 +1,1 @@
+"""From boxes to labels, bouts, swaps and metrics. Pure functions over arrays."""

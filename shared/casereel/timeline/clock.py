@@ -1,0 +1,67 @@
+"""A case's frames in time, and stretches of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from casereel.schema.boxes import Flags, Floats, Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clock:
+    start_s: Floats
+    end_s: Floats
+    after_loss: Flags  # time was lost just before this frame, so nothing is carried across
+
+    def __len__(self) -> int:
+        return len(self.start_s)
+
+    @cached_property
+    def length_s(self) -> Floats:
+        return self.end_s - self.start_s
+
+    @cached_property
+    def interval_s(self) -> float:
+        return float(np.median(self.length_s))
+
+    def total_s(self, frames: Flags) -> float:
+        return float(self.length_s.sum(where=frames))
+
+    def stretches[T: np.generic](self, values: NDArray[T]) -> Stretches[T]:
+        """Cut where the value changes, and where time was lost."""
+        first = np.flatnonzero(np.concatenate([[True], (values[1:] != values[:-1]) | self.after_loss[1:]]))
+        return Stretches(clock=self, first=first, stop=np.append(first[1:], len(self)), value=values[first])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stretches[T: np.generic]:
+    """Runs of frames `first` to `stop` (exclusive) that together cover a clock."""
+
+    clock: Clock
+    first: Ints
+    stop: Ints
+    value: NDArray[T]
+
+    @property
+    def start_s(self) -> Floats:
+        return self.clock.start_s[self.first]
+
+    @property
+    def end_s(self) -> Floats:
+        return self.clock.end_s[self.stop - 1]
+
+    @property
+    def enclosed(self) -> Flags:
+        """Which stretches touch another on both sides."""
+        open_before = self.clock.after_loss[self.first] | (self.first == 0)
+        return ~(open_before | np.append(open_before[1:], True))
+
+    def shorter_than(self, limit_s: float) -> Flags:
+        return np.rint((self.end_s - self.start_s) * 1000) < np.rint(limit_s * 1000)
+
+    def frames(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Spread a value for each stretch over its frames."""
+        return np.repeat(values, self.stop - self.first)

@@ -1,0 +1,1 @@
+"""Recordings as pictures on a clock: probing, decoding, and showing a frame as a player would."""
