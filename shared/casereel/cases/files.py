@@ -14,8 +14,10 @@ from casereel.schema.names import natural_order
 BLOCK_BYTES = 16 << 20
 _HEAD_BYTES = 4096
 RECORDING_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in "mp4 m4v mov qt 3gp mkv webm avi ts mts m2ts m2t tod mpg mpeg m2p mpe ps vob mod mxf wmv asf flv".split()
+    (
+        *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".mkv", ".webm", ".avi", ".mxf", ".wmv", ".asf", ".flv"),
+        *(".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpg", ".mpeg", ".m2p", ".mpe", ".ps", ".vob", ".mod"),
+    )
 )
 _SYSTEM_FOLDERS = ("$recycle.bin", "system volume information", "__macosx", "@eadir")
 
@@ -77,7 +79,8 @@ def _walk(top: Path, suffixes: frozenset[str], found: Found) -> list[Path]:
     def report(error: OSError) -> None:
         found.problems.append(f"{error.filename}: {error.strerror}.")
 
-    paths, visited = [], set[Path]()
+    paths: list[Path] = []
+    visited: set[Path] = set()
     for folder, subfolders, names in top.walk(on_error=report, follow_symlinks=True):
         if folder.resolve() in visited or "catalog.sqlite" in names:
             subfolders.clear()

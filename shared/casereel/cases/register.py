@@ -114,7 +114,9 @@ def _place(store: Store, arrival: Arrival) -> tuple[str, list[str], str | None]:
             for row in store.rows(query, arrival.file.place[0])
             if (other := chapter_of(os.fsdecode(row["name"]))) and other.video == chapter.video
         }
-        by_nearness = sorted(siblings.items(), key=lambda item: (item[1][0] > chapter.number, abs(item[1][0] - chapter.number)))
+        by_nearness = sorted(
+            siblings.items(), key=lambda item: (item[1][0] > chapter.number, abs(item[1][0] - chapter.number))
+        )
         # Only the nearest is asked. If its case has this chapter already, the card has been used again.
         for sibling, (number, key) in by_nearness[:1]:
             members = catalog.members(store, key)

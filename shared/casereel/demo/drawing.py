@@ -11,7 +11,8 @@ WIDTH, HEIGHT = 640, 360
 KEYPOINTS = ("tip", "hinge", "shaft")
 
 # Each head is a colour and some strokes. The hinge is the origin, the tip lies at x = 1, and the shaft runs to -x.
-_HEADS = {
+type _Stroke = list[tuple[float, float]]
+_HEADS: dict[str, tuple[tuple[int, int, int], list[_Stroke]]] = {
     "grasper": ((205, 205, 215), [[(0, 0), (0.5, 0.3), (1, 0.12)], [(0, 0), (0.5, -0.3), (1, -0.12)]]),
     "hook": ((250, 225, 90), [[(0, 0), (1, 0), (1, 0.4), (0.75, 0.45)]]),
     "scissors": ((110, 200, 250), [[(-0.2, -0.1), (1, 0.35)], [(-0.2, 0.1), (1, -0.35)]]),
@@ -53,7 +54,8 @@ def draw(background: NDArray[np.uint8], tools: Iterable[Tool]) -> NDArray[np.uin
     picture = background.copy()
     for tool in tools:
         colour, strokes = _HEADS[tool.name]
-        parts = [([(0, 0), (-12, 0)], (45, 45, 52), 0.3), *((stroke, colour, 0.14) for stroke in strokes)]
+        shaft: _Stroke = [(0, 0), (-12, 0)]
+        parts = [(shaft, (45, 45, 52), 0.3), *((stroke, colour, 0.14) for stroke in strokes)]
         for points, paint, thickness in parts:
             line = tool.place(points).round().astype(np.int32)
             cv2.polylines(picture, [line], False, paint, round(thickness * tool.length_px), cv2.LINE_AA)

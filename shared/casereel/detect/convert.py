@@ -42,9 +42,9 @@ def convert(checkpoint: bytes, name: str) -> tuple[ModelCard, bytes]:
 
 def quantise(converted: bytes, canvases: Sequence[Picture]) -> bytes:
     """INT8 for the trunk, calibrated on the user's pictures. Geometry stays in floating point."""
+    logging.disable(logging.WARNING)  # NNCF, and the torch that it imports, remark on things that do not concern us
     import nncf
 
-    nncf.set_log_level(logging.ERROR)
     trunk, *geometry = read_parts(converted)
     with contextlib.redirect_stdout(io.StringIO()):  # its progress bars cannot be turned off
         trunk = nncf.quantize(

@@ -74,8 +74,9 @@ def unpack(levels: list[Candidates], card: ModelCard) -> Boxes:
     sides = geometry[:, :box_values].reshape(count, 4, card.side_bins)
     if card.side_bins > 1:
         weights = np.exp(sides - sides.max(axis=2, keepdims=True))
-        sides = weights * np.arange(card.side_bins, dtype=np.float32) / weights.sum(axis=2, keepdims=True)
-    distance = sides.sum(axis=2)
+        distance = weights @ np.arange(card.side_bins, dtype=np.float32) / weights.sum(axis=2)
+    else:
+        distance = sides[..., 0]
 
     raw = geometry[:, box_values:].reshape(count, card.keypoint_count, card.keypoint_values)
     keypoints = np.ones((count, card.keypoint_count, 3), np.float32)

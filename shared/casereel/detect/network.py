@@ -22,7 +22,9 @@ _NOT_A_MODEL = "not an Ultralytics YOLO model (v8, 11 or 26), or it is damaged. 
 class Trunk(nn.Module):
     """Pictures in; class logits for each level, then features for each level, out. All are channels-last."""
 
-    def __init__(self, layers: nn.Sequential, head_inputs: list[int], classifiers: nn.ModuleList, takes_bytes: bool) -> None:
+    def __init__(
+        self, layers: nn.Sequential, head_inputs: list[int], classifiers: nn.ModuleList, takes_bytes: bool
+    ) -> None:
         super().__init__()
         self.layers, self.head_inputs, self.classifiers = layers, head_inputs, classifiers
         self.takes_bytes = takes_bytes
@@ -61,7 +63,7 @@ class Network:
 
 def load_network(checkpoint: bytes, name: str) -> Network:
     with tempfile.TemporaryDirectory() as folder:
-        # Importing Ultralytics writes a settings file. Keep that out of the user's home, and its chatter off the screen.
+        # Importing Ultralytics writes a settings file. Keep that out of the user's home, and keep it quiet.
         os.environ.update(YOLO_CONFIG_DIR=folder, YOLO_VERBOSE="false")
         from ultralytics.nn.modules import Detect, Pose, Pose26
         from ultralytics.nn.tasks import load_checkpoint

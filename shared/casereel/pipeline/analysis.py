@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import version
 
@@ -102,8 +102,7 @@ def merge(store: Store, chunks: Sequence[Chunk], index: VideoIndex, facts: Mappi
                 "model_id": method.model_id,
                 "imgsz": method.imgsz,
                 "every_frame": method.every_frame,
-                "device": method.backend.device,
-                "precision": method.backend.precision,
+                **asdict(method.backend),
                 "versions": _versions(method.backend.engine),
                 "duration_s": index.duration_s,
                 "damage": index.damage,

@@ -42,8 +42,7 @@ class RayCluster(Executor):
                 raise UsageError(f"{address}: the Ray cluster has no node with a CPU to spare.")
             self.cores = int(sum(node["Resources"]["CPU"] for node in self._nodes))
             # max_calls=0 keeps a worker, and so its model, even after a task that used a GPU.
-            self._attempt = ray.remote(max_retries=3, max_calls=0)(attempt)
-            self._running: set[Any] = set()
+            self._attempt: Any = ray.remote(max_retries=3, max_calls=0)(attempt)
             self._stack = stack.pop_all()
 
     def submit[T](self, task: Task[T], *, gpu: bool = False) -> Future[Outcome[T]]:
@@ -70,7 +69,7 @@ class RayCluster(Executor):
                 )
                 for node in self._nodes
             ]
-            reasons = {}
+            reasons: dict[File, str] = {}
             for node, check in zip(self._nodes, checks, strict=True):
                 where = f"Ray node {node['NodeManagerAddress']}"
                 if isinstance(outcome := check.result(), CasereelError):
@@ -84,10 +83,8 @@ class RayCluster(Executor):
     def _submit[T](self, task: Task[T], **options: Any) -> Future[Outcome[T]]:
         outcome: Future[Outcome[T]] = Future()
         reference = self._attempt.options(**options).remote(task)
-        self._running.add(reference)
 
         def deliver(done: Future[Outcome[T]]) -> None:
-            self._running.discard(reference)
             if (error := done.exception()) is None:
                 outcome.set_result(done.result())
             elif isinstance(error, self._ray.exceptions.WorkerCrashedError):
@@ -117,8 +114,8 @@ def _check_node(objects: Objects, folder: str, files: Sequence[File]) -> list[Fi
 def _existing(address: str) -> dict[str, Any]:
     if "://" in address:
         raise UsageError(f"{address}: give the head's HOST:PORT, or `auto`, from one of the cluster's nodes.")
-    os.environ.setdefault("RAY_gcs_server_request_timeout_seconds", "3")  # noqa: SIM112
-    os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "3")  # noqa: SIM112
+    os.environ.setdefault("RAY_gcs_server_request_timeout_seconds", "3")
+    os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "3")
     return {}
 
 

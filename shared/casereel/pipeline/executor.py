@@ -1,10 +1,13 @@
 """What a local pool and a Ray cluster have in common."""
 
-import logging
+import os
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Self
+from functools import partial
+from importlib import import_module
+from typing import Any, Self
 
 from casereel.cases.files import File
 from casereel.schema.errors import CasereelError, Fault
@@ -60,6 +63,15 @@ class Executor(ABC):
                 yield running.pop(future), future.result()
 
 
+def remote(module: str, function: str, *arguments: object) -> Task[Any]:
+    """A task whose module only the worker imports. OpenVINO, OpenCV and torch are slow to load, and large."""
+    return partial(_call, module, function, *arguments)
+
+
+def _call(module: str, function: str, *arguments: object) -> object:
+    return getattr(import_module(module), function)(*arguments)
+
+
 def attempt[T](task: Task[T]) -> Outcome[T]:
     """Run a task in a worker. Whatever goes wrong fails that input alone."""
     try:
@@ -67,5 +79,6 @@ def attempt[T](task: Task[T]) -> Outcome[T]:
     except CasereelError as error:
         return type(error)(str(error))
     except Exception as error:
-        logging.getLogger("casereel").debug("a task failed", exc_info=True)
+        if os.environ.get("CASEREEL_DEBUG"):
+            traceback.print_exc()
         return Fault(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")

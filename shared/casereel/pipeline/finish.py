@@ -3,12 +3,13 @@
 import json
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from casereel.cases import catalog, regroup
+from casereel.pipeline.listener import Listener
 from casereel.schema import defaults
 from casereel.schema.boxes import Flags
 from casereel.schema.errors import CasereelError, clock_text
@@ -46,30 +47,43 @@ def analyses_of(store: Store, members: Sequence[sqlite3.Row], chosen: Mapping[st
     return {position: row for position, row in enumerate(rows) if row}
 
 
-def classes_of(analyses: Mapping[int, sqlite3.Row]) -> list[str]:
-    return list(dict.fromkeys(name for row in analyses.values() for name in json.loads(row["classes"])))
+def classes_of(analyses: Iterable[sqlite3.Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in analyses for name in json.loads(row["classes"])))
 
 
-def finish_case(store: Store, key: str, profile: Profile | None = None, chosen: Mapping[str, str] = {}) -> None:
-    """`chosen` gives new analyses by recording. A case with a recording still to be analysed stays as it is."""
+def finish_case(store: Store, key: str, profile: Profile | None = None, chosen: Mapping[str, str] = {}) -> bool:
+    """`chosen` gives new analyses by recording. False, with no change, if a recording is still to be analysed."""
     while case := catalog.case(store, key):
         members = catalog.members(store, key)
         analyses = analyses_of(store, members, chosen)
         if any(position not in analyses and not member["error"] for position, member in enumerate(members)):
-            return
+            return False
         errors = {position: member["error"] for position, member in enumerate(members) if position not in analyses}
         if not analyses:
             fail_case(store, key, " ".join(errors.values()))
-            return
+            return True
         if len({(row["model_id"], row["imgsz"]) for row in analyses.values()}) > 1:
             raise CasereelError(f"{case['case_id']}: its recordings were analysed with different models. Use `run`.")
         if _publish(store, case, members, analyses, regroup.missing_chapters(store, members) | errors, profile):
-            return
+            return True
+    return False
+
+
+def tell_losses(store: Store, key: str, listener: Listener) -> None:
+    """A line for each file that a finished case lacks part of. Unreadable files were reported as they were read."""
+    run = store.row("SELECT runs.* FROM runs JOIN cases ON run = id WHERE key = ? AND cases.status = runs.status", key)
+    for line in json.loads(run["losses"]) if run else []:
+        if not any(problem.endswith(line) for problem in listener.problems):
+            (listener.problem if run and run["status"] == "partial" else listener.note)(line)
 
 
 def fail_case(store: Store, key: str, error: str) -> None:
     """A case that has a current result keeps it."""
-    store.rows("UPDATE cases SET status = 'failed', error = ? WHERE key = ? AND status IN ('queued', 'running', 'failed')", error, key)
+    store.rows(
+        "UPDATE cases SET status = 'failed', error = ? WHERE key = ? AND status IN ('queued', 'running', 'failed')",
+        error,
+        key,
+    )
 
 
 def _publish(
@@ -80,9 +94,9 @@ def _publish(
     holes: Mapping[int, str],
     given: Profile | None,
 ) -> bool:
-    """False if another process regrouped the case meanwhile. `holes` are recordings of unknown length that are absent."""
+    """False if another process regrouped the case meanwhile. `holes` are absent recordings, of unknown length."""
     profile = profile_of(case, given)
-    rules = profile.rules(classes_of(analyses))
+    rules = profile.rules(classes_of(analyses.values()))
     timeline_key = content_key(
         RULES_VERSION,
         [row["key"] for row in analyses.values()],
@@ -137,6 +151,7 @@ def _compute(
         "timeline": timeline_key,
         "status": "partial" if is_partial else "done",
         "error": " ".join([*holes.values(), *joined.losses]) if is_partial else None,
+        "losses": json.dumps([*holes.values(), *joined.losses]),
         "profile": profile.name,
         "profile_settings": profile.model_dump_json(exclude={"name", "file"}, exclude_none=True),
         **{name: shared(name) for name in ("model", "model_id", "versions", "imgsz")},
@@ -182,7 +197,12 @@ def _join(
         if (lost_s := analysis["duration_s"] - (end_s - start_s).sum()) > 0.001:
             gaps = np.append(0, end_s)[np.append(start_s, np.inf) > np.append(0, end_s) + 0.001]
             where = f"{clock_text(lost_s)} of {clock_text(analysis['duration_s'])}, the first at {clock_text(gaps[0])}"
-            losses.append(f"{members[position]['name']}: {analysis['damage'] or f'damage has cost {where}'}.")
+            advice = (
+                "Copy it from the camera again."
+                if analysis["model_id"]
+                else "An empty frame needs a row with its time."
+            )
+            losses.append(f"{members[position]['name']}: {analysis['damage'] or f'it lacks {where}'}. {advice}")
         parts.append({"analysis": analysis["key"], "first_frame": first_frame, "offset_s": offset_s})
         first_frame, offset_s = first_frame + len(frames), round(offset_s + analysis["duration_s"], 6)
 
@@ -195,5 +215,5 @@ def _join(
         sightings=Sightings(frame=frame, class_index=class_index, confidence=confidence),
         parts=parts,
         duration_s=offset_s,
-        losses=[*losses, "Copy it from the camera again."] if losses else [],
+        losses=losses,
     )

@@ -16,6 +16,12 @@ class Backend:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GpuTrial:
+    obstacle: str | None = None
+    fp16_is_faster: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Method:
     model_id: str
     imgsz: int

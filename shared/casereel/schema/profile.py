@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
@@ -99,6 +99,13 @@ class Profile(Settings):
             )
             for name, section in sections.items()
         ]
+
+    def describe_roles(self, names: Sequence[str]) -> str:
+        by_role: dict[Role, list[str]] = {role: [] for role in get_args(Role.__value__)}
+        for rule in self.rules(names):
+            by_role[rule.role].append(rule.name if rule.label == rule.name else f"{rule.name} (as {rule.label})")
+        listed = "; ".join(f"{role}: {', '.join(own)}" for role, own in by_role.items() if own)
+        return f"Roles in {self.file}. {listed}."
 
     def _role(self, label: str, members: dict[str, ClassSection]) -> Role:
         roles = {section.role for section in members.values() if section.role}

@@ -1,6 +1,23 @@
 """The columns of the Parquet objects."""
 
+import sys
+
 import pyarrow as pa
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+# For its first array, PyArrow imports pandas if that is installed, which takes longer than smoothing a 4-hour case.
+# So the first array is made with pandas out of sight. PyArrow still imports it for `to_pandas`.
+sys.meta_path.insert(0, _finder := _NoPandas())
+try:
+    pa.array([])
+finally:
+    sys.meta_path.remove(_finder)
 
 _NAME = pa.dictionary(pa.int32(), pa.string())
 KEYPOINT = pa.struct([("x", pa.float64()), ("y", pa.float64()), ("confidence", pa.float64())])

@@ -54,6 +54,7 @@ CREATE TABLE analyses (
     classes TEXT NOT NULL,             -- JSON
     imgsz INTEGER,
     every_frame INTEGER NOT NULL,
+    engine TEXT,
     device TEXT,
     precision TEXT,
     precision_check TEXT,
@@ -71,6 +72,7 @@ CREATE TABLE runs (
     finished_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f')),
     status TEXT NOT NULL,
     error TEXT,
+    losses TEXT NOT NULL,              -- JSON: a sentence for each file that lacks something, however little
     model TEXT NOT NULL,
     model_id TEXT,
     profile TEXT NOT NULL,

@@ -11,7 +11,9 @@ def put_table(objects: Objects, key: str, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
     names = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
     counters = {"frame_index": "DELTA_BINARY_PACKED"} if "frame_index" in table.column_names else None
-    pq.write_table(table, sink, compression="zstd", use_dictionary=names, column_encoding=counters, write_page_checksum=True)
+    pq.write_table(
+        table, sink, compression="zstd", use_dictionary=names, column_encoding=counters, write_page_checksum=True
+    )
     objects.put(key, memoryview(sink.getvalue()))
 
 
@@ -20,4 +22,6 @@ def get_table(objects: Objects, key: str, columns: list[str] | None = None) -> p
         with pq.ParquetFile(objects.path(key), page_checksum_verification=True) as file:
             return file.read(columns)
     except (OSError, pa.ArrowInvalid) as error:
-        raise Fault(f"the store's object {objects.path(key)} is missing or damaged. Restore it from a backup.") from error
+        raise Fault(
+            f"the store's object {objects.path(key)} is missing or damaged. Restore it from a backup."
+        ) from error

@@ -86,7 +86,9 @@ class Store:
                     self._db.executescript(Path(__file__).with_name("catalog.sql").read_text(encoding="utf-8"))
                     self.rows(f"PRAGMA user_version = {FORMAT_VERSION}")
         if (found := self._version()) > FORMAT_VERSION:
-            raise UsageError(f"{self.folder}: its format is {found}, and this casereel knows {FORMAT_VERSION}. Upgrade.")
+            raise UsageError(
+                f"{self.folder}: its format is {found}, and this casereel knows {FORMAT_VERSION}. Upgrade."
+            )
 
     def _version(self) -> int:
         return int(self.rows("PRAGMA user_version")[0][0])

@@ -29,7 +29,7 @@ def build_timeline(
     clock: Clock, inferred: Flags, sightings: Sightings, rules: Sequence[ClassRule], settings: TimelineSection
 ) -> Timeline:
     # Only labels that are ever seen get a row, so that a model with many classes costs no more.
-    seen_classes = np.flatnonzero(np.bincount(sightings.class_index[counted(sightings, rules)]))
+    seen_classes = np.flatnonzero(np.bincount(sightings.class_index[counted(sightings, rules)])).tolist()
     role_of = {rules[index].label: rules[index].role for index in seen_classes}
     names, roles = list(role_of), list(role_of.values())
     confidence = confidence_by_label(sightings, inferred, rules, names)

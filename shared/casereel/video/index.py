@@ -81,4 +81,4 @@ class VideoIndex:
     def from_bytes(cls, content: bytes) -> Self:
         fields: dict[str, Any] = dict(np.load(io.BytesIO(content)))
         fields |= json.loads(str(fields.pop("facts")))
-        return cls(**fields | {"display": Display(**fields["display"])})
+        return cls(display=Display(**fields.pop("display")), **fields)

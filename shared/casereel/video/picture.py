@@ -1,7 +1,7 @@
 """A decoded frame as a player shows it: upright, with square pixels, one field, and SDR colour."""
 
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import av
 import cv2
@@ -57,7 +57,7 @@ class Painter:
         else:
             picture = self._scale(self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
         if display.transpose:
-            picture = cv2.transpose(picture)
+            picture = cast(Picture, cv2.transpose(picture))
         return picture[:: -1 if display.flip_y else 1, :: -1 if display.flip_x else 1]
 
     def _scale(self, samples: NDArray[Any], frame: av.VideoFrame) -> NDArray[Any]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
@@ -97,21 +97,18 @@ class _Cursor:
     def decode_to(self, number: int, wanted: Container[int]) -> Iterator[tuple[int, av.VideoFrame]]:
         """Yield wanted frames until frame `number` has come, or cannot come any more."""
         decoder = self._decoder = self._decoder or self._new_decoder()
-        target = self._index.packet_of_frame[number]
-        while self.next_packet <= target + _PATIENCE_PACKETS:
-            packet = next(self._packets, False)
-            if packet is False:
-                return
-            if isinstance(packet, av.Packet):
+        target = int(self._index.packet_of_frame[number])
+        for packet in islice(self._packets, max(target + _PATIENCE_PACKETS - self.next_packet, 0)):
+            if packet is not None:
                 packet.pts = packet.dts = self.next_packet
                 shows = self._frame_of(self.next_packet)
                 # A packet without a frame may be a second field, which must go the way of the first.
                 if shows >= 0 and decoder.name in _SKIPS_UNREFERENCED:
                     decoder.skip_frame = "DEFAULT" if shows in wanted else "NONREF"
             self.next_packet += 1
-            frames = _decode(decoder, cast(av.Packet[av.VideoStream] | None, packet))
+            frames = _decode(decoder, packet)
             if packet is not None and self.next_packet > target and not self._streaming(number, wanted):
-                frames += self._nudge(decoder, frames, int(target))
+                frames += self._nudge(decoder, frames, target)
             for frame in frames:
                 shown = self._frame_of(frame.pts)
                 if shown >= self._first_frame and shown in wanted:
@@ -187,7 +184,7 @@ class _Cursor:
         raise CasereelError(f"{self._path}: the file changed while it was being read. Run again.")
 
 
-def _decode(decoder: VideoCodecContext, packet: av.Packet[av.VideoStream] | None) -> list[av.VideoFrame]:
+def _decode(decoder: VideoCodecContext, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
     try:
         return decoder.decode(packet)
     except av.FFmpegError:

@@ -1,5 +1,7 @@
 """When each frame is shown, from timestamps that may jump, repeat or be absent."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from casereel.schema.boxes import Flags, Floats, Ints
@@ -26,7 +28,7 @@ def spliced(pts_s: Floats, dts_s: Floats, damaged: Flags, interval_s: float) -> 
     steps = np.diff(dts_s[known])
     limit_s = np.where(damaged[known[1:]], _JUMP_AFTER_DAMAGE_S, max(_JUMP_S, 10 * interval_s))
     pieces = np.split(pts_s.copy(), known[1:][(steps < -2 * interval_s) | (steps > limit_s)])
-    for earlier, piece in zip(pieces, pieces[1:], strict=False):
+    for earlier, piece in pairwise(pieces):
         piece += np.nanmax(earlier) + interval_s - np.nanmin(piece)
     return np.concatenate(pieces)
 

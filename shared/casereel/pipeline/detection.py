@@ -1,0 +1,83 @@
+"""Fanning recordings out as chunks, and publishing each recording as its last chunk comes in."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import batched
+
+from casereel.pipeline import analysis, sampling
+from casereel.pipeline.analysis import Chunk
+from casereel.pipeline.executor import Executor, Task, remote
+from casereel.pipeline.listener import Listener
+from casereel.pipeline.method import Method
+from casereel.pipeline.source import Source
+from casereel.schema.errors import CasereelError
+from casereel.store import keys
+from casereel.store.store import Store
+
+_MAX_GPU_THREADS = 32
+
+
+@dataclass(kw_only=True, eq=False)
+class Job:
+    """One recording to analyse."""
+
+    source: Source
+    method: Method
+    facts: dict[str, object]  # for its row in the catalog
+    chunks: list[Chunk] = field(default_factory=list)
+    todo_s: dict[Chunk, float] = field(default_factory=dict)  # the chunks still to do, and their lengths
+    error: CasereelError | None = None
+
+
+def detect(store: Store, jobs: Sequence[Job], executor: Executor, listener: Listener) -> Iterator[Job]:
+    """Yields each job once it is published, or has an error. Chunks that an earlier run wrote are kept."""
+    for job in jobs:
+        _plan(store, job)
+    kept = sum(len(job.chunks) - len(job.todo_s) for job in jobs)
+    if kept:
+        listener.note(f"Resuming: {kept} of {sum(len(job.chunks) for job in jobs)} chunks are done already.")
+    listener.begin("Detecting", sum(sum(job.todo_s.values()) for job in jobs))
+
+    yield from (_conclude(store, job) for job in jobs if not job.todo_s)
+    for gpu in (True, False):
+        own = [job for job in jobs if (job.method.backend.engine == "torch") == gpu and job.todo_s]
+        # Twice as many threads as cores keep the cores decoding while a batch is on the card.
+        threads = min(2 * (executor.gpu_decoders() or executor.cores), _MAX_GPU_THREADS) if gpu and own else 1
+        for (job, chunks), outcome in executor.stream(_tasks(own, threads), gpu=gpu):
+            if job.error:
+                continue
+            if isinstance(outcome, CasereelError):
+                job.error, chunks = outcome, list(job.todo_s)
+            listener.advance(sum(job.todo_s.pop(chunk) for chunk in chunks))
+            if not job.todo_s:
+                yield _conclude(store, job)
+
+
+def _plan(store: Store, job: Job) -> None:
+    recording_id = job.source.recording_id
+    try:
+        index = job.source.load_index()
+        done = store.objects.names(keys.chunks(recording_id, job.method.key(recording_id)))
+    except CasereelError as error:
+        job.error = error
+        return
+    for first, stop in sampling.chunk_bounds(index):
+        job.chunks.append(chunk := Chunk(source=job.source, method=job.method, first=first, stop=stop))
+        if chunk.key.rpartition("/")[2] not in done:
+            job.todo_s[chunk] = float(index.end_s[stop - 1] - index.start_s[first])
+
+
+def _tasks(jobs: Sequence[Job], threads: int) -> Iterator[tuple[tuple[Job, Sequence[Chunk]], Task[None]]]:
+    for job in jobs:
+        for chunks in batched(list(job.todo_s), 1 if threads == 1 else 4 * threads, strict=False):
+            if not job.error:
+                yield (job, chunks), remote("casereel.pipeline.chunk", "detect_chunks", chunks, threads)
+
+
+def _conclude(store: Store, job: Job) -> Job:
+    if not job.error:
+        try:
+            analysis.merge(store, job.chunks, job.source.load_index(), job.facts)
+        except CasereelError as error:
+            job.error = error
+    return job

@@ -1,0 +1,77 @@
+"""Worker tasks that try a back end on the user's own footage before it is trusted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from casereel.detect import nvidia
+from casereel.detect.decode import unpack
+from casereel.pipeline import worker
+from casereel.pipeline.method import Backend, GpuTrial, Method
+from casereel.pipeline.samples import Sample, Seen
+from casereel.schema import defaults
+from casereel.schema.boxes import Picture
+from casereel.store import keys
+
+_FASTER = 0.9  # a lower precision must take at most this share of FP32's time
+_CONFIDENCE_TOLERANCE, _BOX_TOLERANCE_PX = 0.01, 1.0
+
+
+def classes_seen(sample: Sample, method: Method) -> Seen:
+    footage = worker.footage(sample.source, method)
+    detector = worker.detector(sample.source.objects, method, footage.letterbox)
+    found = (detector.detect(picture) for picture in _pictures(footage, sample))
+    return [boxes.class_index[boxes.confidence >= defaults.THRESHOLD].tolist() for boxes in found]
+
+
+def make_int8(samples: Sequence[Sample], method: Method) -> None:
+    from casereel.detect.convert import quantise
+
+    objects = samples[0].source.objects
+    canvases = [canvas for sample in samples for canvas in _canvases(sample, method)]
+    quantised = quantise(objects.get(keys.converted(method.model_id, "fp32")), canvases)
+    objects.put(keys.converted(method.model_id, "int8"), quantised)
+
+
+def try_gpu(sample: Sample, method: Method) -> GpuTrial:
+    """Compare every cell's score and box with the CPU's, so that pictures with no instrument count too."""
+    import torch
+
+    from casereel.detect.gpu import GpuEngine
+
+    if method.backend.device != "cpu":
+        architectures = torch.cuda.get_arch_list() if torch.cuda.is_available() else []
+        card = nvidia.first_card()
+        if obstacle := nvidia.obstacle(card, architectures) if card else "no NVIDIA card answers.":
+            return GpuTrial(obstacle=obstacle)
+
+    letterbox = worker.footage(sample.source, method).letterbox
+    canvases = _canvases(sample, method)
+    cpu, gpu, half = (
+        worker.detector(sample.source.objects, replace(method, backend=backend), letterbox)
+        for backend in (Backend(), method.backend, replace(method.backend, precision="fp16"))
+    )
+    for canvas in canvases:
+        expected, found = (unpack(side.engine.candidates(canvas, -np.inf), side.card) for side in (cpu, gpu))
+        if not (
+            np.allclose(found.confidence, expected.confidence, rtol=0, atol=_CONFIDENCE_TOLERANCE)
+            and np.allclose(found.xyxy, expected.xyxy, rtol=0, atol=_BOX_TOLERANCE_PX)
+        ):
+            return GpuTrial(obstacle="the GPU's results on a trial batch differ from the CPU's. Check its driver.")
+    full_s, half_s = (cast(GpuEngine, side.engine).batch_time_s(canvases[0]) for side in (gpu, half))
+    return GpuTrial(fp16_is_faster=half_s < _FASTER * full_s)
+
+
+def _canvases(sample: Sample, method: Method) -> list[Picture]:
+    footage = worker.footage(sample.source, method)
+    return [footage.letterbox.pad(picture) for picture in _pictures(footage, sample)]
+
+
+def _pictures(footage: worker.Footage, sample: Sample) -> Iterator[Picture]:
+    footage.reader.begin(set(sample.frames))
+    for number in sample.frames:
+        footage.reader.release(number)
+        if (picture := footage.picture(number)) is not None:
+            yield picture
