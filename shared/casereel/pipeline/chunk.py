@@ -1,16 +1,19 @@
 """The chunk task: decode, detect, and write one object. The local pool and Ray both run this."""
 
 import time
-from bisect import bisect_left
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 
+import numpy as np
+
 from casereel.detect.decode import Detector
 from casereel.pipeline import sampling, worker
 from casereel.pipeline.analysis import Chunk, ChunkResult
 from casereel.schema.boxes import Boxes, Singles
+from casereel.schema.profile import default_role
+from casereel.video.reader import Reader
 
 
 class _FrameLost(Exception):
@@ -37,9 +40,13 @@ def _detect_chunk(chunk: Chunk) -> None:
     plan = sampling.plan(footage.reader.index, chunk.first, chunk.stop)
     frames = range(chunk.first, chunk.stop)
     try:
-        found, lost = _all(footage, detector, frames) if chunk.method.every_frame else _some(footage, detector, plan)
+        found, lost = (
+            _all(footage.reader, detector, frames)
+            if chunk.method.every_frame
+            else _some(footage.reader, detector, plan)
+        )
     except _FrameLost:  # only decoding them all tells which of its neighbours are lost too
-        found, lost = _all(footage, detector, frames)
+        found, lost = _all(footage.reader, detector, frames)
     chunk.source.file.require_unchanged()
     result = ChunkResult(
         found={number: found[number] for number in frames if number in found},
@@ -50,30 +57,28 @@ def _detect_chunk(chunk: Chunk) -> None:
     result.save(chunk, detector.card)
 
 
-def _all(footage: worker.Footage, detector: Detector, frames: range) -> tuple[dict[int, Boxes], list[int]]:
-    footage.reader.begin(frames)
-    found = {}
-    for number in frames:
-        footage.reader.release(number)
-        if (picture := footage.picture(number)) is not None:
-            found[number] = detector.detect(picture)
+def _all(reader: Reader, detector: Detector, frames: range) -> tuple[dict[int, Boxes], list[int]]:
+    found = {number: detector.detect(picture) for number, picture in reader.pictures(frames)}
     return found, [number for number in frames if number not in found]
 
 
-def _some(footage: worker.Footage, detector: Detector, plan: sampling.Plan) -> tuple[dict[int, Boxes], list[int]]:
-    footage.reader.begin(set(plan.lattice))
-    found: dict[int, Boxes] = {}
+def _some(reader: Reader, detector: Detector, plan: sampling.Plan) -> tuple[dict[int, Boxes], list[int]]:
+    classes, found = detector.card.classes, {}
 
+    @cache
     def look(number: int) -> Singles:
-        if number not in found:
-            if (picture := footage.picture(number)) is None:
-                raise _FrameLost
-            found[number] = detector.detect(picture)
-        return found[number].strongest(len(detector.card.classes))
+        if (picture := reader.picture(number)) is None:
+            raise _FrameLost
+        found[number] = detector.detect(picture)
+        return found[number].strongest(len(classes))
 
+    instruments = np.array([default_role(name) == "instrument" for name in classes])
+    sampler = sampling.Sampler(index=reader.index, plan=plan, instruments=instruments, look=look)
+    reader.begin(plan.fine)
     look(plan.grid[0])
     for left, right in pairwise(plan.grid):
-        footage.reader.release(left)
-        between = plan.lattice[bisect_left(plan.lattice, left) : bisect_left(plan.lattice, right) + 1]
-        sampling.refine(between, footage.reader.index.start_s, look)
+        reader.release(left)
+        candidates = sampler.candidates(left, right)
+        reader.narrow(candidates)
+        sampler.refine(candidates)
     return found, []

@@ -27,7 +27,7 @@ class RayCluster(Executor):
         os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
         os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"
         with ExitStack() as stack:
-            options = stack.enter_context(_private_cluster(cores)) if address == "local" else _existing(address)
+            options = stack.enter_context(private_cluster(cores)) if address == "local" else _existing(address)
             import ray
 
             stack.callback(ray.shutdown)
@@ -120,7 +120,7 @@ def _existing(address: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _private_cluster(cores: int | None) -> Iterator[dict[str, Any]]:
+def private_cluster(cores: int | None) -> Iterator[dict[str, Any]]:
     """Options and an environment for a Ray that listens on loopback, asks for a token and calls nobody."""
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
         # Unless it finds this file in its home, Ray's head asks the clouds' metadata addresses where it is running.

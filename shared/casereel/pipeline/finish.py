@@ -11,7 +11,7 @@ import numpy as np
 from casereel.cases import catalog, regroup
 from casereel.pipeline.listener import Listener
 from casereel.schema import defaults
-from casereel.schema.boxes import Flags
+from casereel.schema.boxes import Flags, Floats
 from casereel.schema.errors import CasereelError, clock_text
 from casereel.schema.names import content_key
 from casereel.schema.profile import ClassRule, Profile
@@ -194,15 +194,7 @@ def _join(
         frame = boxes["frame_index"].to_numpy() + first_frame
         box_columns.append([frame, class_index[names.indices.to_numpy()], boxes["confidence"].to_numpy()])
 
-        if (lost_s := analysis["duration_s"] - (end_s - start_s).sum()) > 0.001:
-            gaps = np.append(0, end_s)[np.append(start_s, np.inf) > np.append(0, end_s) + 0.001]
-            where = f"{clock_text(lost_s)} of {clock_text(analysis['duration_s'])}, the first at {clock_text(gaps[0])}"
-            advice = (
-                "Copy it from the camera again."
-                if analysis["model_id"]
-                else "An empty frame needs a row with its time."
-            )
-            losses.append(f"{members[position]['name']}: {analysis['damage'] or f'it lacks {where}'}. {advice}")
+        losses += [f"{members[position]['name']}: {loss}" for loss in _losses(analysis, start_s, end_s)]
         parts.append({"analysis": analysis["key"], "first_frame": first_frame, "offset_s": offset_s})
         first_frame, offset_s = first_frame + len(frames), round(offset_s + analysis["duration_s"], 6)
 
@@ -217,3 +209,14 @@ def _join(
         duration_s=offset_s,
         losses=losses,
     )
+
+
+def _losses(analysis: sqlite3.Row, start_s: Floats, end_s: Floats) -> list[str]:
+    """One sentence on what a recording lacks, or none."""
+    gaps_s = start_s - np.append(0, end_s[:-1])
+    causes = [analysis["damage"]] if analysis["damage"] else []
+    if (lost_s := gaps_s.sum() + (0 if causes else analysis["duration_s"] - end_s[-1])) > 0.001:
+        first_s = np.append(0, end_s)[np.append(gaps_s > 1e-5, True).argmax()]
+        causes.insert(0, f"{clock_text(lost_s)} of it cannot be read, first at {clock_text(first_s)}")
+    advice = "Copy it from the camera again." if analysis["model_id"] else "An empty frame needs a row with its time."
+    return [f"{', and '.join(causes)}. {advice}"] if causes else []

@@ -1,6 +1,6 @@
 """Worker tasks that try a back end on the user's own footage before it is trusted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -22,7 +22,7 @@ _CONFIDENCE_TOLERANCE, _BOX_TOLERANCE_PX = 0.01, 1.0
 def classes_seen(sample: Sample, method: Method) -> Seen:
     footage = worker.footage(sample.source, method)
     detector = worker.detector(sample.source.objects, method, footage.letterbox)
-    found = (detector.detect(picture) for picture in _pictures(footage, sample))
+    found = (detector.detect(picture) for _, picture in footage.reader.pictures(sample.frames))
     return [boxes.class_index[boxes.confidence >= defaults.THRESHOLD].tolist() for boxes in found]
 
 
@@ -66,12 +66,4 @@ def try_gpu(sample: Sample, method: Method) -> GpuTrial:
 
 def _canvases(sample: Sample, method: Method) -> list[Picture]:
     footage = worker.footage(sample.source, method)
-    return [footage.letterbox.pad(picture) for picture in _pictures(footage, sample)]
-
-
-def _pictures(footage: worker.Footage, sample: Sample) -> Iterator[Picture]:
-    footage.reader.begin(set(sample.frames))
-    for number in sample.frames:
-        footage.reader.release(number)
-        if (picture := footage.picture(number)) is not None:
-            yield picture
+    return [footage.letterbox.pad(picture) for _, picture in footage.reader.pictures(sample.frames)]

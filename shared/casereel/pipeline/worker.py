@@ -11,11 +11,9 @@ from casereel.detect.decode import Detector, Engine
 from casereel.detect.letterbox import Letterbox
 from casereel.pipeline.method import Backend, Method
 from casereel.pipeline.source import Source
-from casereel.schema.boxes import Picture
 from casereel.store import keys
 from casereel.store.objects import Objects
 from casereel.video.index import VideoIndex
-from casereel.video.picture import Painter
 from casereel.video.reader import Reader
 
 cv2.setNumThreads(1)
@@ -28,12 +26,7 @@ class Footage:
     """A recording, as pictures of the size that a model takes."""
 
     reader: Reader
-    painter: Painter
     letterbox: Letterbox
-
-    def picture(self, number: int) -> Picture | None:
-        frame = self.reader.frame(number)
-        return frame and self.painter.paint(frame)
 
 
 def footage(source: Source, method: Method) -> Footage:
@@ -46,8 +39,7 @@ def footage(source: Source, method: Method) -> Footage:
         letterbox = Letterbox.fit(index.display.width, index.display.height, imgsz=method.imgsz, stride=stride)
         if hasattr(_own, "footage"):
             _own.footage.reader.close()
-        painter = Painter(index.display, *letterbox.scaled)
-        _own.footage = Footage(reader=Reader(source.file.path, index), painter=painter, letterbox=letterbox)
+        _own.footage = Footage(reader=Reader(source.file.path, index, letterbox.scaled), letterbox=letterbox)
         _own.wanted = wanted
     result: Footage = _own.footage
     return result

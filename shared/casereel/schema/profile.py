@@ -25,6 +25,10 @@ _DEFAULT_ROLES: dict[str, Role] = {
 }
 
 
+def default_role(name: str) -> Role:
+    return _DEFAULT_ROLES.get(plain(name), "instrument")
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
@@ -111,7 +115,7 @@ class Profile(Settings):
         roles = {section.role for section in members.values() if section.role}
         if not roles and plain(label) in _DEFAULT_ROLES:
             roles = {_DEFAULT_ROLES[plain(label)]}
-        roles = roles or {_DEFAULT_ROLES.get(plain(name), "instrument") for name in members}
+        roles = roles or {default_role(name) for name in members}
         if len(roles) > 1:
             raise UsageError(f"{self.file}: {', '.join(members)} share the label {label!r} and must share a role.")
         role = roles.pop()

@@ -65,6 +65,9 @@ class VideoIndex:
     def group_of(self, frame: int) -> int:
         return int(self.group_starts.searchsorted(frame, "right")) - 1
 
+    def is_keyframe(self, frame: int) -> bool:
+        return bool(self.group_starts[self.group_of(frame)] == frame)
+
     def anchors(self, first: int, stop: int) -> Flags:
         """Which of these frames are I or P frames: those decoded before every frame that is shown later."""
         packets = self.packet_of_frame[first : stop + 32]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import nan
+from typing import Any
 
 import av
 import av.logging
@@ -32,13 +33,23 @@ class Packets:
     suspect: Flags  # the demuxer met damage here
     ends_badly: bool
 
+    def after_skipped_bytes(self) -> Flags:
+        """The packets before which lies far more of the file than other streams account for."""
+        flags = np.zeros(len(self.size), bool)
+        placed = np.flatnonzero(~np.isnan(self.position))
+        if len(placed) > 2:
+            advance = np.diff(self.position[placed])
+            unexplained = advance - np.add.reduceat(self.size, placed)[:-1]
+            flags[placed[1:]] = unexplained > 30 * np.median(advance)
+        return flags
 
-def demux(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet[VideoStream]]:
+
+def demux(container: InputContainer, *streams: VideoStream) -> Iterator[av.Packet[Any]]:
     """The packets that hold data, reading on past damage. Probing and decoding both count packets through this."""
     errors = 0
     while errors < _MAX_ERRORS_IN_A_ROW:
         try:
-            for packet in container.demux(stream):
+            for packet in container.demux(*streams):
                 if packet.size:
                     errors = 0
                     yield packet
@@ -51,20 +62,28 @@ def demux(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet[
 def read_packets(container: InputContainer, stream: VideoStream) -> Packets:
     is_intact = _framing_check(stream)
     rows = array("d")
+    # AVI's demuxer counts packets to tell the time, so it loses time with them. The file's index does not.
+    avi_index = (
+        {entry.pos + 8: entry.timestamp for entry in stream.index_entries} if container.format.name == "avi" else {}
+    )
+    lag = 0
     with _demuxer_errors() as log:
         for packet in demux(container, stream):
-            numbers = (packet.pts, packet.dts, packet.duration, packet.pos, packet.size)
+            dts, was_lag = packet.dts, lag
+            if dts is not None:
+                lag = avi_index.get(packet.pos or 0, dts + lag) - dts
+                dts += lag
+            numbers = (packet.pts, dts, packet.duration, packet.pos, packet.size)
             rows.extend(nan if number is None else number for number in numbers)
             ruined = not is_intact(memoryview(packet))
-            rows.extend((packet.is_keyframe, packet.is_discard, ruined, ruined or packet.is_corrupt or bool(log)))
+            suspect = ruined or packet.is_corrupt or bool(log) or lag > was_lag
+            rows.extend((packet.is_keyframe, packet.is_discard, ruined, suspect))
             log.clear()
         ends_badly = bool(log)
-    pts, dts, duration, position, size, *flags = np.frombuffer(rows).reshape(-1, 9).T
-    keyframe, hidden, ruined_flags, suspect = (column > 0 for column in flags)
-    return Packets(
-        pts=pts, dts=dts, duration=duration, position=position, size=size,
-        keyframe=keyframe, hidden=hidden, ruined=ruined_flags, suspect=suspect, ends_badly=ends_badly,
-    )  # fmt: skip
+    columns = np.frombuffer(rows).reshape(-1, 9).T
+    values = dict(zip(("pts", "dts", "duration", "position", "size"), columns[:5], strict=True))
+    flags = dict(zip(("keyframe", "hidden", "ruined", "suspect"), columns[5:] > 0, strict=True))
+    return Packets(**values, **flags, ends_badly=ends_badly)
 
 
 @contextmanager

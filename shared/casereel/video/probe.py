@@ -13,8 +13,8 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from casereel.schema.boxes import Flags, Floats, Ints
-from casereel.schema.errors import CasereelError, clock_text
-from casereel.video import timing
+from casereel.schema.errors import CasereelError
+from casereel.video import ending, timing
 from casereel.video.container import BYTE_STREAMS, best_stream, open_recording
 from casereel.video.index import GROUP, Display, VideoIndex
 from casereel.video.packets import Packets, demux, read_packets
@@ -38,14 +38,19 @@ def _index(path: Path, container: InputContainer, stream: VideoStream) -> VideoI
     trial, display = _decode(path, first_packet, _TRIAL_FRAMES)
 
     tick_s = float(stream.time_base or 1)
-    declared_s = _declared_duration_s(container, stream, packets)
+    declared_s = ending.declared_duration_s(container, stream, packets)
     damaged = timing.near(np.append(packets.suspect[:-1], declared_s is not None))
     # AVI has no display times, only a count of packets.
     is_avi = container.format.name == "avi"
-    times_s = (packets.dts if is_avi else packets.pts) * tick_s
+    ticks = packets.dts if is_avi else packets.pts
+    times_s = ticks * tick_s
+    if container.format.name in BYTE_STREAMS and stream.codec_context.name in ("h264", "hevc"):
+        times_s[np.isnan(packets.position)] = np.nan  # FFmpeg made these up, by MPEG-2's rules of reordering
     interval_s = timing.usual_interval_s(times_s, float(1 / (stream.guessed_rate or 25)))
     if container.format.name in BYTE_STREAMS:
+        damaged |= timing.near(packets.after_skipped_bytes())
         times_s = timing.spliced(times_s, packets.dts * tick_s, damaged, interval_s)
+        damaged |= timing.near(timing.after_dropout(times_s, interval_s))
 
     order = _order_by_time(packets, times_s)
     readable = ~packets.ruined[order] & (order >= first_packet)
@@ -63,17 +68,18 @@ def _index(path: Path, container: InputContainer, stream: VideoStream) -> VideoI
     last_s = packets.duration[order[-1]] * tick_s
     end_s = timing.ends_s(start_s, order, damaged, interval_s, last_s if last_s > interval_s / 2 + 1e-3 else interval_s)
     end_s = end_s.round(6)
-    duration_s = declared_s if declared_s and declared_s > end_s[-1] + interval_s / 2 else float(end_s[-1])
+    share = ending.readable_share(path, container, stream, packets)
+    duration_s, damage = ending.judge(container, float(end_s[-1]), interval_s, declared_s, share)
     return VideoIndex(
         stream=stream.index,
         display=display,
         duration_s=duration_s,
-        damage=_describe_end(duration_s, float(end_s[-1])),
+        damage=damage,
         started_at=_started_at(container),
         start_s=start_s[readable],
         end_s=end_s[readable],
         packet_of_frame=order[readable],
-        groups=_groups(packets, order[readable], times_s, first_packet),
+        groups=_groups(packets, order[readable], times_s, ticks, first_packet),
     )
 
 
@@ -90,7 +96,7 @@ def _decode(path: Path, first_packet: int, frame_limit: int | None) -> tuple[Int
     with open_recording(path) as container:
         stream = best_stream(container, path)
         stream.codec_context.options = {"skip_loop_filter": "all"}
-        stream.thread_type = "SLICE" if frame_limit else "AUTO"
+        stream.codec_context.thread_type = "SLICE" if frame_limit else "AUTO"
         frames = islice(_numbered_frames(container, stream, first_packet), frame_limit)
         if (first := next(frames, None)) is None:
             raise CasereelError(f"{path}: no frame of its video can be decoded. Copy it from the camera again.")
@@ -107,7 +113,7 @@ def _numbered_frames(container: InputContainer, stream: VideoStream, first_packe
         yield from stream.decode(None)
 
 
-def _groups(packets: Packets, order: Ints, times_s: Floats, first_packet: int) -> NDArray[np.void]:
+def _groups(packets: Packets, order: Ints, times_s: Floats, ticks: Floats, first_packet: int) -> NDArray[np.void]:
     findable: Flags = packets.keyframe & ~packets.ruined & ~np.isnan(packets.position)
     findable[: first_packet + 1] = False
     keys = np.flatnonzero(findable)
@@ -124,26 +130,8 @@ def _groups(packets: Packets, order: Ints, times_s: Floats, first_packet: int) -
     groups = np.zeros(len(keys), GROUP)
     groups["first_frame"], groups["packet"], groups["size"] = firsts, keys, packets.size[keys]
     groups["position"] = np.nan_to_num(packets.position[keys])
-    groups["timestamp"] = np.nan_to_num(np.where(np.isnan(packets.pts), packets.dts, packets.pts)[keys])
+    groups["timestamp"] = np.nan_to_num(ticks[keys])
     return groups
-
-
-def _declared_duration_s(container: InputContainer, stream: VideoStream, packets: Packets) -> float | None:
-    """How long the header says the video is, if the file shows signs of having been cut off."""
-    if container.format.name in BYTE_STREAMS:
-        return None
-    if container.format.name == "avi":  # an empty chunk counts as a frame there, and repeats the one before
-        is_cut = stream.frames > np.nanmax(packets.dts) + 1 + _TRIAL_FRAMES
-        return float(stream.frames * (stream.time_base or 0)) if is_cut else None
-    if not (packets.ends_badly or packets.suspect[-1] or len(stream.index_entries) > len(packets.size)):
-        return None
-    if stream.duration and stream.time_base:
-        return float(stream.duration * stream.time_base)
-    return (container.duration or 0) / av.time_base
-
-
-def _describe_end(duration_s: float, end_s: float) -> str | None:
-    return f"the file ends at {clock_text(end_s)} of {clock_text(duration_s)}" if duration_s > end_s else None
 
 
 def _started_at(container: InputContainer) -> float | None:

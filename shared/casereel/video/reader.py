@@ -1,63 +1,70 @@
-"""Random access to a recording's frames that decodes no more than they need."""
+"""Random access to a recording's pictures that decodes no more than they need."""
 
-from collections.abc import Container, Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
 
 import av
-from av.container import InputContainer
-from av.video.codeccontext import VideoCodecContext
 
-from casereel.schema.errors import CasereelError
-from casereel.video.container import BYTE_STREAMS, open_recording
+from casereel.schema.boxes import Picture
+from casereel.video.cursor import Cursor
 from casereel.video.index import VideoIndex
-from casereel.video.packets import demux
+from casereel.video.picture import Painter
 
-_SKIPS_UNREFERENCED = ("h264", "hevc", "mpeg2video")
-_PATIENCE_PACKETS = 32  # no decoder holds a frame back for longer
-_END_OF_SEQUENCE = b"\x0a\x80"
+_HELD_FRAME_BYTES = 4 << 20  # a larger frame is scaled down before it is held, in case it is asked for
 
 
 class Reader:
     """Two cursors, so that one can look at the next keyframe while the other waits in the group before it."""
 
-    def __init__(self, path: Path, index: VideoIndex) -> None:
+    def __init__(self, path: Path, index: VideoIndex, size: tuple[int, int]) -> None:
         self.index = index
-        self._cursors = [_Cursor(path, index), _Cursor(path, index)]
-        self._wanted: Container[int] = ()
-        self._ready: dict[int, av.VideoFrame] = {}
-        self._floor = 0
+        self._painter = Painter(index.display, *size)
+        self._cursors = [Cursor(path, index), Cursor(path, index)]
+        self.begin(())
 
-    def begin(self, wanted: Container[int]) -> None:
+    def begin(self, wanted: Iterable[int]) -> None:
         """Name the frames that may be asked for. Decoders start afresh, so earlier reads cannot change a picture."""
-        self._wanted, self._ready, self._floor = wanted, {}, 0
+        self._wanted, self._floor = set(wanted), 0
+        self._held: dict[int, av.VideoFrame | Picture] = {}
         for cursor in self._cursors:
             cursor.reset()
+
+    def narrow(self, frames: Sequence[int]) -> None:
+        """Promise to ask for no others between the first and the last of these."""
+        self._wanted -= set(range(frames[0], frames[-1])) - set(frames)
 
     def release(self, before: int) -> None:
         """Promise not to ask for earlier frames. Wanted frames that were decoded on the way are held until then."""
         self._floor = before
-        self._ready = {number: frame for number, frame in self._ready.items() if number >= before}
+        self._held = {number: frame for number, frame in self._held.items() if number >= before}
 
-    def frame(self, number: int) -> av.VideoFrame | None:
-        """None if it cannot be decoded."""
+    def picture(self, number: int) -> Picture | None:
+        """None if the frame cannot be decoded. Each can be asked for once."""
         group = self.index.group_of(number)
-        # With gradual refresh, a "keyframe" is whole only some frames later, so the group before is tried too.
+        # With gradual refresh, a "keyframe" is whole only some frames later, so the groups before are tried too.
         for start in range(group, max(group - 3, -1), -1):
-            if number in self._ready:
+            if number in self._held:
                 break
             for decoded, frame in self._cursor_in(start).decode_to(number, self._wanted):
-                if decoded >= self._floor:
-                    self._ready.setdefault(decoded, frame)
-        return self._ready.pop(number, None)
+                if decoded >= self._floor and decoded not in self._held:
+                    is_large = sum(plane.buffer_size for plane in frame.planes) > _HELD_FRAME_BYTES
+                    self._held[decoded] = self._painter.paint(frame) if is_large else frame
+        held = self._held.pop(number, None)
+        return self._painter.paint(held) if isinstance(held, av.VideoFrame) else held
+
+    def pictures(self, numbers: Sequence[int]) -> Iterator[tuple[int, Picture]]:
+        """Those of these frames that can be decoded. `numbers` must rise."""
+        self.begin(numbers)
+        for number in numbers:
+            self.release(number)
+            if (picture := self.picture(number)) is not None:
+                yield number, picture
 
     def close(self) -> None:
         for cursor in self._cursors:
             cursor.close()
 
-    def _cursor_in(self, group: int) -> _Cursor:
+    def _cursor_in(self, group: int) -> Cursor:
         packet = self.index.groups["packet"][group]
         if reached := [cursor for cursor in self._cursors if cursor.first_packet <= packet <= cursor.next_packet]:
             cursor = max(reached, key=lambda cursor: cursor.next_packet)
@@ -66,126 +73,3 @@ class Reader:
             cursor.seek(group)
         self._cursors.sort(key=lambda other: other is cursor)
         return cursor
-
-
-class _Cursor:
-    """A demuxer and a decoder that move forward from a keyframe. A packet's number is passed through as its pts."""
-
-    def __init__(self, path: Path, index: VideoIndex) -> None:
-        self._path, self._index = path, index
-        self._container: InputContainer | None = None
-        self.reset()
-
-    def reset(self) -> None:
-        self.first_packet, self.next_packet, self._first_frame = 0, -1, 0
-        self._decoder: VideoCodecContext | None = None
-        self._packets: Iterator[av.Packet[av.VideoStream] | None] = iter(())
-
-    def close(self) -> None:
-        self.reset()
-        if self._container:
-            self._container.close()
-        self._container = None
-
-    def seek(self, group: int) -> None:
-        self._packets = chain(self._packets_from(group), [None])
-        self.first_packet = self.next_packet = int(self._index.groups["packet"][group])
-        self._first_frame = int(self._index.group_starts[group])
-        if self._decoder:
-            self._decoder.flush_buffers()
-
-    def decode_to(self, number: int, wanted: Container[int]) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Yield wanted frames until frame `number` has come, or cannot come any more."""
-        decoder = self._decoder = self._decoder or self._new_decoder()
-        target = int(self._index.packet_of_frame[number])
-        for packet in islice(self._packets, max(target + _PATIENCE_PACKETS - self.next_packet, 0)):
-            if packet is not None:
-                packet.pts = packet.dts = self.next_packet
-                shows = self._frame_of(self.next_packet)
-                # A packet without a frame may be a second field, which must go the way of the first.
-                if shows >= 0 and decoder.name in _SKIPS_UNREFERENCED:
-                    decoder.skip_frame = "DEFAULT" if shows in wanted else "NONREF"
-            self.next_packet += 1
-            frames = _decode(decoder, packet)
-            if packet is not None and self.next_packet > target and not self._streaming(number, wanted):
-                frames += self._nudge(decoder, frames, target)
-            for frame in frames:
-                shown = self._frame_of(frame.pts)
-                if shown >= self._first_frame and shown in wanted:
-                    yield shown, frame
-            if any(frame.pts == target for frame in frames):
-                return
-
-    def _streaming(self, number: int, wanted: Container[int]) -> bool:
-        """Whether the next packet has to be decoded anyway, or holds this frame's second field."""
-        return number + 1 in wanted or self._frame_of(self.next_packet) < 0
-
-    def _nudge(self, decoder: VideoCodecContext, have: list[av.VideoFrame], target: int) -> list[av.VideoFrame]:
-        """Get a frame that is held for reordering, without decoding the frames after it.
-
-        Given an end-of-sequence unit alone, FFmpeg's H.264 decoder gives up its earliest held frame and keeps its
-        references. Draining would drop them, and so cost a second decoding of the keyframe.
-        """
-        frames: list[av.VideoFrame] = []
-        header = decoder.extradata or b"\0"
-        prefix = len(_END_OF_SEQUENCE).to_bytes((header[4] & 3) + 1) if header[0] == 1 else b"\0\0\0\1"
-        while decoder.name == "h264" and not any(frame.pts == target for frame in have + frames):
-            if not (more := _decode(decoder, av.Packet(prefix + _END_OF_SEQUENCE))):
-                break
-            frames += more
-        return frames
-
-    def _frame_of(self, packet: int | None) -> int:
-        frames = self._index.frame_of_packet
-        return int(frames[packet]) if packet is not None and 0 <= packet < len(frames) else -1
-
-    def _stream(self) -> av.VideoStream:
-        self._container = self._container or open_recording(self._path)
-        return cast(av.VideoStream, self._container.streams[self._index.stream])
-
-    def _new_decoder(self) -> VideoCodecContext:
-        source = self._stream().codec_context
-        decoder = cast(VideoCodecContext, av.CodecContext.create(source.name, "r"))
-        decoder.extradata, decoder.width, decoder.height = source.extradata, source.width, source.height
-        decoder.bits_per_coded_sample = source.bits_per_coded_sample
-        with suppress(ValueError):  # not every tag is text
-            decoder.codec_tag = source.codec_tag
-        if source.pix_fmt:
-            decoder.pix_fmt = source.pix_fmt
-        decoder.reorder_depth = max(source.reorder_depth, min(self._index.reorder_depth, 15))
-        decoder.thread_count = 1
-        return decoder
-
-    def _packets_from(self, group: int) -> Iterator[av.Packet[av.VideoStream]]:
-        """Seek to a group's keyframe. Demuxers land early or late, so it is recognised, never assumed."""
-        groups = self._index.groups
-        _, number, position, size, timestamp = groups[group].item()
-        stream = self._stream()
-        container = cast(InputContainer, stream.container)
-        by_bytes = container.format.name in BYTE_STREAMS
-        for earlier in range(group, max(group - 3, -1), -1):
-            with suppress(av.FFmpegError):
-                offset = groups["position" if by_bytes else "timestamp"][earlier]
-                container.seek(int(offset), stream=stream, unsupported_byte_offset=by_bytes)
-                packets = demux(container, stream)
-                for packet in packets:
-                    same_time = by_bytes or container.format.name == "avi" or packet.pts == timestamp
-                    if packet.pos == position and packet.size == size and same_time:
-                        return chain([packet], packets)
-                    if (packet.pos or 0) > position and (by_bytes or (packet.dts or 0) > timestamp):
-                        break
-        container.close()
-        self._container = None
-        stream = self._stream()
-        packets = demux(cast(InputContainer, stream.container), stream)
-        for count, packet in enumerate(packets):
-            if count == number and packet.size == size:
-                return chain([packet], packets)
-        raise CasereelError(f"{self._path}: the file changed while it was being read. Run again.")
-
-
-def _decode(decoder: VideoCodecContext, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
-    try:
-        return decoder.decode(packet)
-    except av.FFmpegError:
-        return []  # damage: the frame does not come, and the caller counts it as lost

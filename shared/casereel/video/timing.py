@@ -9,6 +9,7 @@ from casereel.schema.boxes import Flags, Floats, Ints
 _JUMP_S = 10.0  # as in players: a broadcast clock that leaps further than this was reset
 _JUMP_AFTER_DAMAGE_S = 3600.0
 _REORDER_PACKETS = 16
+_UNSTEADY_SHARE, _DROPOUT_S = 0.02, 0.5
 
 
 def near(flags: Flags) -> Flags:
@@ -31,6 +32,16 @@ def spliced(pts_s: Floats, dts_s: Floats, damaged: Flags, interval_s: float) -> 
     for earlier, piece in pairwise(pieces):
         piece += np.nanmax(earlier) + interval_s - np.nanmin(piece)
     return np.concatenate(pieces)
+
+
+def after_dropout(times_s: Floats, interval_s: float) -> Flags:
+    """The packets that follow a long wait in a stream whose rate is otherwise steady."""
+    order = np.argsort(times_s)[: np.count_nonzero(~np.isnan(times_s))]
+    steps_s = np.diff(times_s[order])
+    flags = np.zeros(len(times_s), bool)
+    if np.count_nonzero(steps_s > 1.5 * interval_s) <= _UNSTEADY_SHARE * len(steps_s):
+        flags[order[1:]] = steps_s > max(_DROPOUT_S, 3 * interval_s)
+    return flags
 
 
 def filled(times_s: Floats, interval_s: float) -> Floats:
