@@ -53,8 +53,7 @@ def write_video(path: Path) -> None:
     draft = path.with_name(f".{path.name}")
     with av.open(draft, "w") as container:
         options = {"preset": "veryfast", "crf": "20", "g": str(FRAME_RATE), "threads": "1"}
-        stream = container.add_stream("libx264", FRAME_RATE, options)
-        stream.width, stream.height = drawing.WIDTH, drawing.HEIGHT
+        stream = container.add_stream("libx264", FRAME_RATE, options, width=drawing.WIDTH, height=drawing.HEIGHT)
         for picture in pictures():
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())

@@ -65,17 +65,17 @@ def _all(reader: Reader, detector: Detector, frames: range) -> tuple[dict[int, B
 def _some(reader: Reader, detector: Detector, plan: sampling.Plan) -> tuple[dict[int, Boxes], list[int]]:
     classes, found = detector.card.classes, {}
 
-    @cache
-    def look(number: int) -> Singles:
+    def infer(number: int) -> Singles:
         if (picture := reader.picture(number)) is None:
             raise _FrameLost
         found[number] = detector.detect(picture)
         return found[number].strongest(len(classes))
 
     instruments = np.array([default_role(name) == "instrument" for name in classes])
-    sampler = sampling.Sampler(index=reader.index, plan=plan, instruments=instruments, look=look)
+    sampler = sampling.Sampler(index=reader.index, plan=plan, instruments=instruments, infer=infer)
     reader.begin(plan.fine)
-    look(plan.grid[0])
+    if len(plan.grid) == 1:
+        infer(plan.grid[0])
     for left, right in pairwise(plan.grid):
         reader.release(left)
         candidates = sampler.candidates(left, right)

@@ -2,13 +2,13 @@
 
 A grid of about a frame a second is always inferred, on keyframes where it can be. Between two inferred frames that
 leave some class in doubt, the one halfway is inferred too, and so on. Nothing is decoded between keyframes that
-leave no doubt. The constants were fitted on composed cases other than those of `benchmarks/fidelity.py`.
+leave no doubt. The constants were fitted on the real clips, and on other composed cases than the benchmarks'.
 """
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -22,11 +22,11 @@ _COARSE_S, _FINE_S = 0.095, 0.03
 
 _HIT = 0.25
 _BRIDGED_S = 0.52  # hits this close are one appearance, whatever lies between
-_STEADY = 0.35  # a class this confident at both ends of a grid step stayed in view
-_HOLDS = 0.40  # an instrument this confident at both ends has the label, so others' flicker does not matter
-_ABSENT_OVER_S, _ABSENT = (0, 1), (0.17, 0.08)  # the longer the step, the fainter a class must be at its ends
-_HOVERING = (0.14, 0.5)
-_CHANGE_S = 0.3
+_STEADY = 0.30  # a class this confident at both ends of a step stayed in view
+_ABSENT_OVER_S, _ABSENT = (0.1, 0.5), (0.20, 0.16)  # one this faint at both ends, with no hit near, stayed out of it
+_HOVERING = (0.15, 0.5)  # one in this range may cross the line on any frame
+_HOLDS = 0.45  # an instrument this confident at both ends has the label, so another's flicker does not matter
+_CHANGE_S = 0.3  # but another's clear coming or going is still found to within this
 
 
 def chunk_bounds(index: VideoIndex) -> list[tuple[int, int]]:
@@ -69,13 +69,13 @@ class Sampler:
     index: VideoIndex
     plan: Plan
     instruments: Flags  # for each class, by the default roles
-    look: Callable[[int], Singles]  # each class's confidence in a frame. It is asked again about frames it has seen.
+    infer: Callable[[int], Singles]  # each class's confidence in a frame
+    _seen: dict[int, Singles] = field(default_factory=dict)
 
     def candidates(self, left: int, right: int) -> list[int]:
         """The frames that may be needed between two neighbours of the grid. Single frames matter to a flicker."""
         # Only a keyframe can be seen without first decoding what lies before it.
-        ends = self.look(left), self.look(right if self.index.is_keyframe(right) else left)
-        low, high = np.minimum(*ends), np.maximum(*ends)
+        low, high = self._ends(left, right if self.index.is_keyframe(right) else left)
         flickers = ((low < _HIT) & (high >= _HOVERING[0]) & (high < _HOVERING[1])).any()
         frames = self.plan.fine if flickers and not (low[self.instruments] >= _HIT).any() else self.plan.coarse
         return frames[bisect_left(frames, left) : bisect_left(frames, right) + 1]
@@ -83,28 +83,47 @@ class Sampler:
     def refine(self, frames: list[int]) -> None:
         """Halve the steps that are in doubt, the widest first."""
         time_s = self.index.start_s
-        seen = [frames[0], frames[-1]]
-        self.look(frames[-1])
+        self._look(frames[-1])
         steps = deque([frames])
         while steps:
             step = steps.popleft()
-            if len(step) > 2 and self._in_doubt(step[0], step[-1], seen):
+            if len(step) > 2 and self._in_doubt(step[0], step[-1]):
                 halfway_s = (time_s[step[0]] + time_s[step[-1]]) / 2
                 middle = 1 + int(np.abs(time_s[step[1:-1]] - halfway_s).round(4).argmin())
-                self.look(step[middle])
-                insort(seen, step[middle])
+                self._look(step[middle])
                 steps += step[: middle + 1], step[middle:]
 
-    def _in_doubt(self, left: int, right: int, seen: list[int]) -> bool:
+    def _in_doubt(self, left: int, right: int) -> bool:
         time_s = self.index.start_s
         span_s = time_s[right] - time_s[left]
-        low, high = np.minimum(self.look(left), self.look(right)), np.maximum(self.look(left), self.look(right))
+        low, high = self._ends(left, right)
         if (low[self.instruments] >= _HOLDS).any():
             return bool(span_s > _CHANGE_S and ((high >= _HOLDS) & (low < _HIT)).any())
-        hit_s = np.where(np.array([self.look(frame) for frame in seen]) >= _HIT, time_s[seen, None], np.nan)
-        cut = seen.index(right)
-        bridged = np.fmin.reduce(hit_s[cut:]) - np.fmax.reduce(hit_s[:cut]) < _BRIDGED_S
-        return not (bridged | (low >= _STEADY) | (high < np.interp(span_s, _ABSENT_OVER_S, _ABSENT))).all()
+        since_s, until_s = self._wait_for_hit_s(left, -1), self._wait_for_hit_s(right, 1)
+        bridged = since_s + span_s + until_s < _BRIDGED_S
+        # Where hits end is worth every look: one more can turn a flicker into a bout.
+        absent = (high < np.interp(span_s, _ABSENT_OVER_S, _ABSENT)) & np.isinf(np.minimum(since_s, until_s))
+        return not (bridged | absent | (low >= _STEADY)).all()
+
+    def _wait_for_hit_s(self, start: int, direction: int) -> Floats:
+        """For each class, how far it is from `start` to a known hit. Infinite if that is too far to be bridged."""
+        time_s = self.index.start_s
+        wait_s = np.full(len(self.instruments), np.inf)
+        for frame in range(start, len(time_s) if direction > 0 else -1, direction):
+            if (distance_s := abs(time_s[frame] - time_s[start])) >= _BRIDGED_S - _FINE_S:
+                break
+            if frame in self._seen:
+                np.minimum(wait_s, distance_s, out=wait_s, where=self._seen[frame] >= _HIT)
+        return wait_s
+
+    def _ends(self, left: int, right: int) -> tuple[Singles, Singles]:
+        ends = self._look(left), self._look(right)
+        return np.minimum(*ends), np.maximum(*ends)
+
+    def _look(self, frame: int) -> Singles:
+        if frame not in self._seen:
+            self._seen[frame] = self.infer(frame)
+        return self._seen[frame]
 
 
 def _subdivide(frames: list[int], between: Callable[[int, int], list[int]]) -> list[int]:

@@ -32,7 +32,7 @@ def build_timeline(
     seen_classes = np.flatnonzero(np.bincount(sightings.class_index[counted(sightings, rules)])).tolist()
     role_of = {rules[index].label: rules[index].role for index in seen_classes}
     names, roles = list(role_of), list(role_of.values())
-    confidence = confidence_by_label(sightings, inferred, rules, names)
+    confidence = confidence_by_label(sightings, clock.start_s, inferred, rules, names)
 
     max_gap_s, min_bout_s = settings.durations_s(clock.interval_s)
     smoother = Smoother(clock=clock, max_gap_s=max_gap_s, min_bout_s=min_bout_s)

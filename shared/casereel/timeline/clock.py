@@ -54,10 +54,17 @@ class Stretches[T: np.generic]:
         return self.clock.end_s[self.stop - 1]
 
     @property
+    def follows(self) -> Flags:
+        """Which stretches touch one before them."""
+        return ~self.clock.after_loss[self.first] & (self.first > 0)
+
+    @property
+    def precedes(self) -> Flags:
+        return np.append(self.follows[1:], False)
+
+    @property
     def enclosed(self) -> Flags:
-        """Which stretches touch another on both sides."""
-        open_before = self.clock.after_loss[self.first] | (self.first == 0)
-        return ~(open_before | np.append(open_before[1:], True))
+        return self.follows & self.precedes
 
     def shorter_than(self, limit_s: float) -> Flags:
         return np.rint((self.end_s - self.start_s) * 1000) < np.rint(limit_s * 1000)

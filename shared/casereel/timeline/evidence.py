@@ -8,6 +8,8 @@ import numpy as np
 from casereel.schema.boxes import Flags, Floats, Ints, Singles
 from casereel.schema.profile import ClassRule
 
+_CLOSE_S = 0.17
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sightings:
@@ -19,7 +21,7 @@ class Sightings:
 
 
 def confidence_by_label(
-    sightings: Sightings, inferred: Flags, rules: Sequence[ClassRule], labels: Sequence[str]
+    sightings: Sightings, time_s: Floats, inferred: Flags, rules: Sequence[ClassRule], labels: Sequence[str]
 ) -> Singles:
     """Labels × frames, with 0 where nothing passes its threshold. `labels` has every label that does pass."""
     rows = np.array([labels.index(rule.label) if rule.label in labels else -1 for rule in rules], np.int64)
@@ -30,9 +32,14 @@ def confidence_by_label(
     np.maximum.at(at_looks.reshape(-1), where, sightings.confidence[counts].astype(np.float32))
     if inferred.all():
         return at_looks
-    # A flickering class bridges gaps when every frame is seen. Taking the stronger neighbour keeps that coverage.
+    # Between close looks, a frame is like the nearer. Between distant ones it gets the stronger, since a flickering
+    # class would have bridged the gap if every frame had been seen.
     before = np.maximum(looks_so_far - 1, 0)
     after = np.minimum(looks_so_far - inferred, at_looks.shape[1] - 1)
+    looks_s = time_s[inferred]
+    since_s, until_s = time_s - looks_s[before], looks_s[after] - time_s
+    nearer = np.where(since_s <= until_s + 1e-4, before, after)
+    before, after = (np.where(since_s + until_s < _CLOSE_S, nearer, side) for side in (before, after))
     return np.maximum(at_looks.take(before, axis=1), at_looks.take(after, axis=1))
 
 

@@ -2,7 +2,7 @@
 
 1. Each label gets a track: the frames it is seen on, with short gaps closed and short appearances dropped.
 2. Instruments come before assisting classes, and those before transition classes. Within a role, the label that has
-   the frame keeps it until its track ends, or another is seen over twice as much.
+   the frame keeps it until its track ends, or another is seen half as much again.
 3. What lies between two bouts, and is never empty for `max_gap_s`, joins them if they are alike. Otherwise it is a
    transition.
 """
@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casereel.schema.boxes import Flags, Floats, Ints, Singles
+from casereel.schema.boxes import Flags, Ints, Singles
 from casereel.schema.profile import Role
 from casereel.timeline.clock import Clock
 
 UNLABELLED, TRANSITION = -1, -2  # other labels are rows of the confidence matrix
 _RISING_RANK: tuple[Role, ...] = ("transition", "assisting", "instrument")
-_TAKEOVER_RATIO = 2.0
+_TAKEOVER_RATIO = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +52,12 @@ class Smoother:
     def _bridge(self, labels: Ints, anything_seen: Flags) -> Ints:
         bouts = self.clock.stretches(labels)
         occupied = self._close_gaps(anything_seen | (labels != UNLABELLED))
-        bridged = (bouts.value == UNLABELLED) & bouts.enclosed & np.logical_and.reduceat(occupied, bouts.first)
-        before, after = np.roll(bouts.value, 1), np.roll(bouts.value, -1)
+        bridged = (bouts.value == UNLABELLED) & np.logical_and.reduceat(occupied, bouts.first)
+        bridged &= bouts.enclosed | bouts.shorter_than(self.min_bout_s)
+        # At the edge of a case, a moment's flicker goes with the one bout that it touches.
+        before = np.where(bouts.follows, np.roll(bouts.value, 1), UNLABELLED)
+        after = np.where(bouts.precedes, np.roll(bouts.value, -1), before)
+        before = np.where(bouts.follows, before, after)
         return bouts.frames(np.where(bridged, np.where(before == after, before, TRANSITION), bouts.value))
 
     def _holders(self, confidence: Singles, tracks: Flags) -> Ints:
@@ -89,18 +93,20 @@ class Smoother:
         return holders
 
     def _outseen(self, seen: Flags, tracks: Flags, window_s: float) -> Flags:
-        """Where another tracked row is seen much more, within `window_s` to either side."""
+        """Where another row is seen on much more of its track, within `window_s` to either side."""
         clock = self.clock
         frames = np.flatnonzero(tracks.sum(axis=0, dtype=np.int16) > 1)
         low = clock.start_s.searchsorted(clock.start_s[frames] - window_s)
         high = clock.start_s.searchsorted(clock.start_s[frames] + window_s, "right")
-        share_s = np.empty((len(seen), len(frames)))
-        so_far_s: Floats = np.zeros(len(clock) + 1)
-        for row, flags in enumerate(seen):
-            np.cumsum(clock.length_s * flags, out=so_far_s[1:])
-            share_s[row] = (so_far_s[high] - so_far_s[low]) * tracks[row, frames]
+
+        def count(flags: Flags) -> Ints:
+            so_far = np.cumsum(np.append(False, flags), dtype=np.int32)
+            return so_far[high] - so_far[low]
+
+        share = np.array([count(own) / np.maximum(count(track), 1) for own, track in zip(seen, tracks, strict=True)])
+        share *= tracks[:, frames]
         outseen = np.zeros_like(tracks)
-        outseen[:, frames] = tracks[:, frames] & (share_s * _TAKEOVER_RATIO + 1e-3 < share_s.max(axis=0))
+        outseen[:, frames] = tracks[:, frames] & (share * _TAKEOVER_RATIO + 1e-6 < share.max(axis=0))
         return outseen
 
 

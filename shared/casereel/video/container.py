@@ -32,8 +32,9 @@ def best_stream(container: InputContainer, path: Path) -> VideoStream:
         raise CasereelError(f"{path}: the file holds {holds}.")
     if stream.codec_context is None:
         raise CasereelError(f"{path}: its video is in a format that FFmpeg cannot decode.")
-    if stream.width * stream.height > defaults.MAX_PICTURE_PIXELS:
-        raise CasereelError(f"{path}: its pictures are {stream.width}×{stream.height}, past the limit of 8192×8192.")
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if width * height > defaults.MAX_PICTURE_PIXELS:
+        raise CasereelError(f"{path}: its pictures are {width}×{height}, past the limit of 8192×8192.")
     return stream
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +17,7 @@ from casereel.video.packets import demux
 
 _SKIPS_UNREFERENCED = ("h264", "hevc", "mpeg2video")
 _PATIENCE_PACKETS = 32  # no decoder holds a frame back for longer
+_DRAINED: av.Packet[Any] = av.Packet()
 _END_OF_SEQUENCE = b"\x0a\x80"
 
 
@@ -29,7 +30,7 @@ class Cursor:
         self.reset()
 
     def reset(self) -> None:
-        self.first_packet, self.next_packet, self._first_frame = 0, -1, 0
+        self.first_packet, self.next_packet, self._first_frame, self._nudged = 0, -1, 0, False
         self._decoder: VideoCodecContext | None = None
         self._packets: Iterator[av.Packet[av.VideoStream] | None] = iter(())
 
@@ -42,45 +43,50 @@ class Cursor:
     def seek(self, group: int) -> None:
         self._packets = chain(self._packets_from(group), [None])
         self.first_packet = self.next_packet = int(self._index.groups["packet"][group])
-        self._first_frame = int(self._index.group_starts[group])
+        self._first_frame, self._nudged = int(self._index.group_starts[group]), False
         if self._decoder:
             self._decoder.flush_buffers()
+
+    def can_go_on_from(self, packet: int) -> bool:
+        """Whether it has reached a group's first packet in a state fit to decode that group."""
+        return self.first_packet <= packet <= self.next_packet and (packet == self.first_packet or not self._nudged)
 
     def decode_to(self, number: int, wanted: Container[int]) -> Iterator[tuple[int, av.VideoFrame]]:
         """Yield wanted frames until frame `number` has come, or cannot come any more."""
         decoder = self._decoder = self._decoder or self._new_decoder()
         target = int(self._index.packet_of_frame[number])
-        for packet in islice(self._packets, max(target + _PATIENCE_PACKETS - self.next_packet, 0)):
-            if packet is not None:
-                packet.pts = packet.dts = self.next_packet
-                shows = self._frame_of(self.next_packet)
-                # A packet without a frame may be a second field, which must go the way of the first.
+        while self.next_packet <= target + _PATIENCE_PACKETS:
+            # A packet without a frame may be a second field. It goes the way of the first, and nothing comes between.
+            shows = self._frame_of(self.next_packet)
+            frames = self._nudge(decoder) if self.next_packet > target and shows >= 0 else []
+            if not frames:
+                if (packet := next(self._packets, _DRAINED)) is _DRAINED:
+                    return
+                if packet is not None:
+                    packet.pts = packet.dts = self.next_packet
                 if shows >= 0 and decoder.name in _SKIPS_UNREFERENCED:
                     decoder.skip_frame = "DEFAULT" if shows in wanted else "NONREF"
-            self.next_packet += 1
-            frames = _decode(decoder, packet)
-            if packet is not None and self.next_packet > target and self._frame_of(self.next_packet) >= 0:
-                frames += self._nudge(decoder, frames, target)
+                self.next_packet += 1
+                frames = _decode(decoder, packet)
             for frame in frames:
-                shown = self._frame_of(frame.pts)
-                if shown >= self._first_frame and shown in wanted:
+                if (shown := self._frame_of(frame.pts)) >= self._first_frame and shown in wanted:
                     yield shown, frame
             if any(frame.pts == target for frame in frames):
                 return
 
-    def _nudge(self, decoder: VideoCodecContext, have: list[av.VideoFrame], target: int) -> list[av.VideoFrame]:
+    def _nudge(self, decoder: VideoCodecContext) -> list[av.VideoFrame]:
         """Get a frame that is held for reordering, without decoding the frames after it.
 
         Given an end-of-sequence unit alone, FFmpeg's H.264 decoder gives up its earliest held frame and keeps its
-        references. Draining would drop them, and so cost a second decoding of the keyframe.
+        references. Draining would drop them, and so cost a second decoding of the keyframe. A decoder that was nudged
+        must be flushed before the next group, or it drops that group's frames as out of order.
         """
-        frames: list[av.VideoFrame] = []
+        if decoder.name != "h264":
+            return []
         header = decoder.extradata or b"\0"
         prefix = len(_END_OF_SEQUENCE).to_bytes((header[4] & 3) + 1) if header[0] == 1 else b"\0\0\0\1"
-        while decoder.name == "h264" and not any(frame.pts == target for frame in have + frames):
-            if not (more := _decode(decoder, av.Packet(prefix + _END_OF_SEQUENCE))):
-                break
-            frames += more
+        frames = _decode(decoder, av.Packet(prefix + _END_OF_SEQUENCE))
+        self._nudged |= bool(frames)
         return frames
 
     def _frame_of(self, packet: int | None) -> int:

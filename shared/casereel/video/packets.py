@@ -53,6 +53,8 @@ def demux(container: InputContainer, *streams: VideoStream) -> Iterator[av.Packe
                 if packet.size:
                     errors = 0
                     yield packet
+        except BlockingIOError:  # it has searched a stretch of a transport stream in vain, and will go on
+            pass
         except av.InvalidDataError, IndexError:  # PyAV raises IndexError when damage makes up a new stream
             errors += 1
         else:

@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.frame import PictureType
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
@@ -44,8 +45,6 @@ def _index(path: Path, container: InputContainer, stream: VideoStream) -> VideoI
     is_avi = container.format.name == "avi"
     ticks = packets.dts if is_avi else packets.pts
     times_s = ticks * tick_s
-    if container.format.name in BYTE_STREAMS and stream.codec_context.name in ("h264", "hevc"):
-        times_s[np.isnan(packets.position)] = np.nan  # FFmpeg made these up, by MPEG-2's rules of reordering
     interval_s = timing.usual_interval_s(times_s, float(1 / (stream.guessed_rate or 25)))
     if container.format.name in BYTE_STREAMS:
         damaged |= timing.near(packets.after_skipped_bytes())
@@ -59,7 +58,10 @@ def _index(path: Path, container: InputContainer, stream: VideoStream) -> VideoI
     if disagrees or np.isnan(times_s[first_packet:]).any() or (is_avi and stream.codec_context.has_b_frames):
         order, _ = _decode(path, first_packet, None)
         readable = np.ones(len(order), bool)
-        start_s = timing.filled(times_s[order], timing.usual_interval_s(times_s[order], interval_s))
+        known = np.flatnonzero(~np.isnan(times_s[order]))
+        if 1 < len(known) < len(order):
+            interval_s = float(np.median(np.diff(times_s[order][known]) / np.diff(known)))
+        start_s = timing.filled(times_s[order], interval_s)
         interval_s = timing.usual_interval_s(start_s, interval_s)
     else:
         start_s = times_s[order]
@@ -70,6 +72,10 @@ def _index(path: Path, container: InputContainer, stream: VideoStream) -> VideoI
     end_s = end_s.round(6)
     share = ending.readable_share(path, container, stream, packets)
     duration_s, damage = ending.judge(container, float(end_s[-1]), interval_s, declared_s, share)
+    groups = _groups(packets, order[readable], times_s, ticks, first_packet)
+    if stream.codec_context.name == "h264" and _refreshes_gradually(path, groups):
+        for name in ("packet", "position", "size", "timestamp"):
+            groups[name] = groups[name][np.maximum(np.arange(len(groups)) - 2, 0)]
     return VideoIndex(
         stream=stream.index,
         display=display,
@@ -79,7 +85,7 @@ def _index(path: Path, container: InputContainer, stream: VideoStream) -> VideoI
         start_s=start_s[readable],
         end_s=end_s[readable],
         packet_of_frame=order[readable],
-        groups=_groups(packets, order[readable], times_s, ticks, first_packet),
+        groups=groups,
     )
 
 
@@ -132,6 +138,21 @@ def _groups(packets: Packets, order: Ints, times_s: Floats, ticks: Floats, first
     groups["position"] = np.nan_to_num(packets.position[keys])
     groups["timestamp"] = np.nan_to_num(ticks[keys])
     return groups
+
+
+def _refreshes_gradually(path: Path, groups: NDArray[np.void]) -> bool:
+    """Live encoders mark P frames as keyframes. A picture is whole only when decoded from two of them earlier."""
+    if len(groups) < 2:
+        return False
+    with open_recording(path) as container:
+        stream = best_stream(container, path)
+        stream.codec_context.options = {"flags2": "+showall", "skip_loop_filter": "all"}
+        stream.codec_context.thread_count = 1
+        frames = []
+        for packet in (*islice(demux(container, stream), groups["packet"][1], groups["packet"][1] + 1), None):
+            with suppress(av.FFmpegError):
+                frames += stream.decode(packet)
+    return not frames or frames[0].pict_type != PictureType.I
 
 
 def _started_at(container: InputContainer) -> float | None:

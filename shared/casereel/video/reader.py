@@ -40,12 +40,8 @@ class Reader:
 
     def picture(self, number: int) -> Picture | None:
         """None if the frame cannot be decoded. Each can be asked for once."""
-        group = self.index.group_of(number)
-        # With gradual refresh, a "keyframe" is whole only some frames later, so the groups before are tried too.
-        for start in range(group, max(group - 3, -1), -1):
-            if number in self._held:
-                break
-            for decoded, frame in self._cursor_in(start).decode_to(number, self._wanted):
+        if number not in self._held:
+            for decoded, frame in self._cursor_in(self.index.group_of(number)).decode_to(number, self._wanted):
                 if decoded >= self._floor and decoded not in self._held:
                     is_large = sum(plane.buffer_size for plane in frame.planes) > _HELD_FRAME_BYTES
                     self._held[decoded] = self._painter.paint(frame) if is_large else frame
@@ -66,7 +62,7 @@ class Reader:
 
     def _cursor_in(self, group: int) -> Cursor:
         packet = self.index.groups["packet"][group]
-        if reached := [cursor for cursor in self._cursors if cursor.first_packet <= packet <= cursor.next_packet]:
+        if reached := [cursor for cursor in self._cursors if cursor.can_go_on_from(packet)]:
             cursor = max(reached, key=lambda cursor: cursor.next_packet)
         else:
             cursor = self._cursors[0]

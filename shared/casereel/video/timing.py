@@ -49,8 +49,10 @@ def filled(times_s: Floats, interval_s: float) -> Floats:
     steady = np.arange(len(times_s)) * interval_s
     known = np.flatnonzero(~np.isnan(times_s))
     if len(known) < len(times_s):
-        drift = np.interp(np.arange(len(times_s)), known, times_s[known] - steady[known]) if len(known) else 0
-        times_s = steady + drift
+        # Where several frames share a packet, its time now and then lands on the wrong one. A median outvotes that.
+        drifts = np.pad(times_s[known] - steady[known], 3, "reflect") if len(known) else np.zeros(7)
+        drift = np.median(np.lib.stride_tricks.sliding_window_view(drifts, 7), axis=1)
+        times_s = steady + np.interp(np.arange(len(times_s)), known if len(known) else [0], drift)
     return np.sort(times_s)
 
 

@@ -1,0 +1,41 @@
+"""The `casereel` command, run as a user runs it."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from casereel.demo.operation import MODEL
+from casereel.query.sql import query
+from casereel.store.store import Store
+
+
+@dataclass
+class Casereel:
+    store: Path
+
+    def line(self, *arguments):
+        return [sys.executable, "-m", "casereel_cli", *map(str, arguments), "--store", str(self.store)]
+
+    def call(self, *arguments, status=None, **options):
+        done = subprocess.run(self.line(*arguments), capture_output=True, text=True, timeout=600, **options)
+        assert "Traceback" not in done.stderr
+        assert status in (None, done.returncode), done.stderr
+        return done
+
+    def ok(self, *arguments, **options):
+        return self.call(*arguments, status=0, **options)
+
+    def run(self, *arguments, status=0, **options):
+        """With the demo model in FP32, unless the arguments say otherwise."""
+        return self.call("run", "--model", MODEL, "--precision", "fp32", *arguments, status=status, **options)
+
+    def rows(self, text):
+        with Store(self.store) as store, query(store, text) as result:
+            return list(result.rows)
+
+    def column(self, text):
+        return [value for (value,) in self.rows(text)]
+
+    def bouts(self, case_id):
+        return self.column(f"SELECT label FROM bouts WHERE case_id = '{case_id}' ORDER BY start_s")

@@ -1,0 +1,59 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from casereel.demo.operation import MODEL
+from command import Casereel
+from films import act
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI nothing may be left out, except what needs a GPU."""
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true" and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("CASEREEL_SHARED", Path(__file__).parents[2] / "shared"))
+    if not (folder / "models" / "reference-yolov8n.pt").exists():
+        pytest.skip("needs real recordings: set CASEREEL_SHARED to a folder made as docs/development.md says")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def converted(tmp_path_factory):
+    """A store that holds the converted demo model, and no case."""
+    folder = tmp_path_factory.mktemp("converted")
+    Casereel(folder / "store").ok(
+        "run", act(folder / "one.mp4", [("hook", 1)]), "--model", MODEL, "--precision", "fp32"
+    )
+    shutil.rmtree(folder / "store" / "objects" / "recordings")
+    shutil.rmtree(folder / "store" / "objects" / "timelines")
+    (folder / "store" / "catalog.sqlite").unlink()
+    return folder / "store"
+
+
+@pytest.fixture
+def new_store(tmp_path, converted):
+    return lambda name: Casereel(Path(shutil.copytree(converted, tmp_path / name)))
+
+
+@pytest.fixture
+def casereel(new_store):
+    return new_store("store")
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """For commands that need no model."""
+    return Casereel(tmp_path / "store")
