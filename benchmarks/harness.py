@@ -1,6 +1,7 @@
 """What the benchmarks share: their inputs, and running and timing whole commands."""
 
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -75,8 +76,8 @@ def composed(name: str) -> Path:
     return path
 
 
-def joined(source: Path, copies: int) -> Path:
-    """A long recording that repeats a short one."""
+def joined(source: Path, copies: int, seconds: float = math.inf) -> Path:
+    """A long recording that repeats a short one, or its first `seconds`."""
     path = WORK / f"{source.stem}-x{copies}.mp4"
     if not path.exists():
         draft = path.with_name("draft.mp4")
@@ -85,6 +86,8 @@ def joined(source: Path, copies: int) -> Path:
             for copy in range(copies):
                 short.seek(0)
                 for packet in short.demux(video):
+                    if packet.is_keyframe and packet.pts * packet.time_base >= seconds:
+                        break
                     if packet.size:
                         packet.pts += copy * video.duration
                         packet.dts += copy * video.duration
@@ -98,7 +101,7 @@ def primed() -> tuple[Path, float]:
     """A store that has converted the model and checked its precision on a recording that nothing is timed on."""
     store, note = WORK / "primed", WORK / "primed.json"
     if not note.exists():
-        first = casereel(fresh("primed"), "run", joined(CLIPS[0], 2), "--model", MODEL)
+        first = casereel(fresh("primed"), "run", joined(CLIPS[1], 2), "--model", MODEL)
         note.write_text(json.dumps(first.seconds))
     return store, json.loads(note.read_text())
 

@@ -15,13 +15,13 @@ FOUR_HOURS_OF_FRAMES = 4 * 3600 * 30
 
 def memory() -> None:
     rows = []
-    for video in (composed("known"), joined(composed("known"), 10)):
+    minute = joined(composed("known"), 1, seconds=60)
+    for video in (minute, joined(minute, 10)):
         run = casereel(store := fresh("timed", primed()[0]), "run", video, "--model", MODEL, memory=True)
         again = casereel(store, "run", video, "--model", MODEL)
         rows.append((video.name, round(run.seconds, 1), run.peak_bytes >> 20, round(again.seconds, 2)))
-    video.unlink()  # 7.5 GB
     table(
-        "1080p for 5 minutes, and ten copies joined", ("recording", "seconds", "largest process, MiB", "again, s"), rows
+        "1080p for a minute, and ten copies joined", ("recording", "seconds", "largest process, MiB", "again, s"), rows
     )
 
 
@@ -31,10 +31,11 @@ def long_case() -> None:
 
     names = ("time_s", "class_name", "confidence", "x1", "y1", "x2", "y2")
     frames = 800 * len(CLIPS)
+    copies = FOUR_HOURS_OF_FRAMES // frames + 1
     select = f"""
         SELECT round(((dense_rank() OVER (ORDER BY case_id) - 1) * 800 + frame_index + copy * {frames}) / 30, 4) AS t,
                {", ".join(names[1:])}
-        FROM frames LEFT JOIN detections USING (case_id, frame_index), range({FOUR_HOURS_OF_FRAMES // frames + 1}) r(copy)
+        FROM frames LEFT JOIN detections USING (case_id, frame_index), range({copies}) r(copy)
         WHERE case_id LIKE 'VID%' QUALIFY t < 4 * 3600 ORDER BY t"""
     with Store(WORK / "every-frame") as store, query(store, select) as result:
         boxes = pa.table(list(map(pa.array, zip(*result.rows, strict=True))), names=names)

@@ -43,12 +43,13 @@ def compare(name: str, store: Path) -> None:
         "Ray Data": [PEERS / "ray_data.py", peer_model(), *videos],
     }
     # The default runs between the peers, so that a machine whose speed drifts treats both alike.
-    default_s, peer_s = [ours()], {}
+    default_s, peer_s = [], {}
     for peer, command in peers.items():
         peer_s[peer] = measure(sys.executable, *command).seconds
         if peer == "tuned loop":
             int8_s = ours("--every-frame", "--precision", "int8")
-        default_s.append(ours())
+        if peer != "tuned loop":
+            default_s.append(ours())
     (run,) = sql(
         WORK / "timed",
         f"""SELECT any_value(precision) AS precision, sum(inferred_count) / sum(frame_count) AS share

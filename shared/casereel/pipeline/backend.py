@@ -116,53 +116,45 @@ class Chooser:
             if row := self._stored(backend):
                 settled = replace(backend, precision=row["precision"])
                 return (settled, row["precision_check"]) if self._can_run(settled) else (backend, None)
-            if backend.engine == "torch":
-                candidates = ["fp16"] if self._gpu_trial.fp16_is_faster else []
-            else:
-                candidates = [name for name in ("int8", "bf16") if name in self._cpu_precisions]
-            if not candidates:
+            if not (candidate := self._candidate(backend)):
                 return backend, None
-            precision, check = self._check(backend, candidates)
-            if check["settled"]:
-                row_values = {"model_id": self.method.model_id, "device": f"{backend.engine} {backend.device}"}
-                self.store.insert(
-                    "precisions", row_values | {"precision": precision, "precision_check": json.dumps(check)}
-                )
-            return replace(backend, precision=precision), json.dumps(check)
+            check = self._check(backend, candidate)
+            chosen = replace(backend, precision=candidate if check["passed"] else "fp32")
+            if check["passed"] is not None:
+                settled_for = {"model_id": self.method.model_id, "device": f"{backend.engine} {backend.device}"}
+                outcome = {"precision": chosen.precision, "precision_check": json.dumps(check)}
+                self.store.insert("precisions", settled_for | outcome)
+            return chosen, json.dumps(check)
 
-    def _check(self, backend: Backend, candidates: Sequence[str]) -> tuple[str, dict[str, Any]]:
-        """The first candidate that finds the same classes as FP32 in enough frames."""
-        samples = spread(self.footage_s, defaults.CHECK_FRAMES)
-        reference = self._seen(samples, backend)
+    def _candidate(self, backend: Backend) -> str | None:
+        if backend.engine == "torch":
+            return "fp16" if self._gpu_trial.fp16_is_faster else None
+        # Beside BF16, INT8 would save a tenth of a run and change more labels.
+        return next((name for name in ("bf16", "int8") if name in self._cpu_precisions), None)
+
+    def _check(self, backend: Backend, candidate: str) -> dict[str, Any]:
+        """Whether `candidate` finds the same classes as FP32 in enough frames. `passed` is None if too few tell."""
+        reference = self._seen(spread(self.footage_s, defaults.CHECK_FRAMES), backend)
         frames = [classes for seen in reference.values() for classes in seen]
-        boxes = sum(map(len, frames))
-        check: dict[str, Any] = {"frames": len(frames), "boxes": boxes, "agreement": {}, "settled": False}
+        boxes, name, needed = sum(map(len, frames)), candidate.upper(), defaults.CHECK_AGREEMENT[candidate]
+        check = {"candidate": candidate, "frames": len(frames), "boxes": boxes}
         if boxes < defaults.CHECK_MIN_BOXES:
             self.listener.note(
-                f"Precision: FP32 for now. Checking a faster one takes {defaults.CHECK_MIN_BOXES} boxes, "
+                f"Precision: FP32 for now. Checking {name} takes {defaults.CHECK_MIN_BOXES} boxes, "
                 f"and the sample of this footage has {boxes}."
             )
-            return "fp32", check
+            return check | {"agreement": None, "passed": None}
 
-        chosen = "fp32"
-        for precision in candidates:
-            if precision == "int8":
-                self._quantise()
-            found = self._seen(list(reference), replace(backend, precision=precision))
-            same = sum(
-                set(expected) == set(actual)
-                for sample, seen in found.items()
-                for expected, actual in zip(reference[sample], seen, strict=True)
-            )
-            check["agreement"][precision] = round(same / len(frames), 4)
-            if same / len(frames) >= defaults.CHECK_AGREEMENT:
-                chosen = precision
-                break
-        shares = ", ".join(f"{name.upper()} in {share:.1%}" for name, share in check["agreement"].items())
+        if candidate == "int8":
+            self._quantise()
+        found = self._seen(list(reference), replace(backend, precision=candidate))
+        pairs = (pair for sample, seen in found.items() for pair in zip(reference[sample], seen, strict=True))
+        share = sum(set(expected) == set(actual) for expected, actual in pairs) / len(frames)
         self.listener.note(
-            f"Precision: {chosen.upper()}. Of {len(frames)} frames, FP32's classes were found by {shares}."
+            f"Precision: {name if share >= needed else 'FP32'}. {name} found the same classes as FP32 in "
+            f"{share:.1%} of {len(frames)} frames, and needs {needed:.0%}."
         )
-        return chosen, check | {"settled": True}
+        return check | {"agreement": round(share, 4), "passed": share >= needed}
 
     def _seen(self, samples: Sequence[Sample], backend: Backend) -> dict[Sample, Seen]:
         """A sample that fails is left out. If its file is at fault, the analysis will say so."""

@@ -31,7 +31,9 @@ _CHANGE_S = 0.3  # but another's clear coming or going is still found to within 
 
 def chunk_bounds(index: VideoIndex) -> list[tuple[int, int]]:
     """Runs of whole groups. Every frame lies in exactly one."""
-    bucket = index.start_s[index.group_starts] // CHUNK_S
+    start_s = index.start_s[index.group_starts]
+    # The last ones are shorter, so that the workers finish together.
+    bucket = (start_s + 1.5 * np.maximum(start_s - max(index.end_s[-1] - 1.2 * CHUNK_S, 0), 0)) // CHUNK_S
     firsts = index.group_starts[np.append(True, np.diff(bucket) > 0)]
     return list(pairwise([*firsts.tolist(), len(index)]))
 

@@ -20,7 +20,8 @@ PARTIAL_MISSING_SHARE = 0.01
 NEIGHBOUR_S = 600
 
 PRECISIONS = ("fp32", "bf16", "fp16", "int8")
-CHECK_AGREEMENT = 0.97
+# INT8 lowers confidences throughout, so one sample of easy footage says less about the next case.
+CHECK_AGREEMENT = {"bf16": 0.97, "fp16": 0.97, "int8": 0.99}
 CHECK_MIN_BOXES = 200
 CHECK_FRAMES = 600
 

@@ -29,7 +29,8 @@ class Cursor:
         self._container: InputContainer | None = None
         self.reset()
 
-    def reset(self) -> None:
+    def reset(self, *, nudging: bool = False) -> None:
+        self._nudging = nudging
         self.first_packet, self.next_packet, self._first_frame, self._nudged = 0, -1, 0, False
         self._decoder: VideoCodecContext | None = None
         self._packets: Iterator[av.Packet[av.VideoStream] | None] = iter(())
@@ -81,7 +82,7 @@ class Cursor:
         references. Draining would drop them, and so cost a second decoding of the keyframe. A decoder that was nudged
         must be flushed before the next group, or it drops that group's frames as out of order.
         """
-        if decoder.name != "h264":
+        if decoder.name != "h264" or not self._nudging:
             return []
         header = decoder.extradata or b"\0"
         prefix = len(_END_OF_SEQUENCE).to_bytes((header[4] & 3) + 1) if header[0] == 1 else b"\0\0\0\1"

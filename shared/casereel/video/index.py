@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from casereel.schema.boxes import Flags, Floats, Ints
 
-# A group is the frames from one keyframe to the next, in display order. The other fields find the packet to decode from.
+# A group is the frames from one keyframe to the next, in display order. The other fields find where to decode from.
 GROUP = np.dtype([(name, np.int64) for name in ("first_frame", "packet", "position", "size", "timestamp")])
 
 

@@ -3,14 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import av
-
 from casereel.schema.boxes import Picture
 from casereel.video.cursor import Cursor
 from casereel.video.index import VideoIndex
 from casereel.video.picture import Painter
-
-_HELD_FRAME_BYTES = 4 << 20  # a larger frame is scaled down before it is held, in case it is asked for
 
 
 class Reader:
@@ -22,12 +18,12 @@ class Reader:
         self._cursors = [Cursor(path, index), Cursor(path, index)]
         self.begin(())
 
-    def begin(self, wanted: Iterable[int]) -> None:
+    def begin(self, wanted: Iterable[int], *, in_order: bool = False) -> None:
         """Name the frames that may be asked for. Decoders start afresh, so earlier reads cannot change a picture."""
         self._wanted, self._floor = set(wanted), 0
-        self._held: dict[int, av.VideoFrame | Picture] = {}
+        self._held: dict[int, Picture] = {}
         for cursor in self._cursors:
-            cursor.reset()
+            cursor.reset(nudging=not in_order)
 
     def narrow(self, frames: Sequence[int]) -> None:
         """Promise to ask for no others between the first and the last of these."""
@@ -43,14 +39,13 @@ class Reader:
         if number not in self._held:
             for decoded, frame in self._cursor_in(self.index.group_of(number)).decode_to(number, self._wanted):
                 if decoded >= self._floor and decoded not in self._held:
-                    is_large = sum(plane.buffer_size for plane in frame.planes) > _HELD_FRAME_BYTES
-                    self._held[decoded] = self._painter.paint(frame) if is_large else frame
-        held = self._held.pop(number, None)
-        return self._painter.paint(held) if isinstance(held, av.VideoFrame) else held
+                    # Scaling at once is cheaper than holding the full frame, even if the picture is never asked for.
+                    self._held[decoded] = self._painter.paint(frame)
+        return self._held.pop(number, None)
 
     def pictures(self, numbers: Sequence[int]) -> Iterator[tuple[int, Picture]]:
         """Those of these frames that can be decoded. `numbers` must rise."""
-        self.begin(numbers)
+        self.begin(numbers, in_order=True)
         for number in numbers:
             self.release(number)
             if (picture := self.picture(number)) is not None:
