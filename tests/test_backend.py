@@ -1,0 +1,109 @@
+"""How `auto` picks a precision and a device."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from casereel.demo.operation import MODEL
+from casereel.detect import nvidia
+from casereel.pipeline.backend import Chooser, Wish
+from casereel.pipeline.listener import Listener
+from casereel.pipeline.local import LocalPool
+from casereel.pipeline.models import add_model, model_file
+from casereel.pipeline.run import Request, run
+from casereel.schema import defaults
+from casereel.store.store import Store
+from films import act
+
+RUNS = "SELECT case_id, precision, precision_check FROM runs"
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("videos")
+    script = [("hook", 10), ("scissors", 10), (None, 2), ("clipper", 10)]
+    long = act(folder / "long.mp4", script, codec="h264 without B", options={"g": "2"})
+    return long, *(act(folder / f"short{seed}.mp4", [("hook", 2)], seed=seed) for seed in (1, 2))
+
+
+def analyse(casereel, *paths, every_frame=False, **wish):
+    listener = Listener()
+    with Store(casereel.store, create=True) as store, LocalPool(2) as pool:
+        model = add_model(store, model_file(MODEL), listener)
+        run(store, Request(paths=paths, model=model, every_frame=every_frame, wish=Wish(**wish)), pool, listener)
+    assert listener.problems == []
+    return [(case, precision, check and json.loads(check)) for case, precision, check in casereel.rows(RUNS)]
+
+
+@pytest.fixture
+def without_bf16(monkeypatch):
+    """A CPU like most laptops'. INT8 runs, if not always quickly, on any."""
+    monkeypatch.setattr(Chooser, "_cpu_precisions", ["fp32", "int8"])
+
+
+@pytest.mark.usefixtures("without_bf16")
+def test_precision_is_settled_once_there_are_enough_boxes(casereel, videos):
+    long, short, other = videos
+    analyse(casereel, short), analyse(casereel, long)
+    few, checked, later, begun = analyse(casereel, other, short) + analyse(casereel, short, every_frame=True)[3:]
+    assert few[1] == "fp32"
+    assert few[2]["passed"] is None
+    assert checked[1] == "int8"
+    assert checked[2]["boxes"] >= 200
+    assert checked[2]["agreement"] >= 0.99
+    assert later == ("short2", *checked[1:])
+    assert begun[:2] == ("short1", "fp32")
+    assert casereel.bouts("long") == ["hook", "scissors", "unlabelled", "clipper"]
+
+
+def test_a_failed_check_settles_fp32(casereel, videos, monkeypatch):
+    monkeypatch.setattr(Chooser, "_cpu_precisions", ["fp32", "bf16"])
+    monkeypatch.setitem(defaults.CHECK_AGREEMENT, "bf16", 1.01)
+    analyse(casereel, videos[0])
+    monkeypatch.setitem(defaults.CHECK_AGREEMENT, "bf16", 0)
+    first, second = analyse(casereel, videos[1])
+    assert first[1:] == second[1:]
+    assert (first[1], first[2]["passed"]) == ("fp32", False)
+
+
+def agrees_with_openvino(new_store, video, **wish):
+    boxes = "SELECT frame_index, class_name, confidence, x1, y2, keypoints[1].x FROM detections WHERE confidence > 0.5"
+    cpu, gpu = new_store("cpu"), new_store("gpu")
+    analyse(cpu, video, every_frame=True, precision="fp32", device="cpu")
+    analyse(gpu, video, every_frame=True, precision="fp32", **wish)
+    assert "torch" in json.loads(gpu.column("SELECT versions FROM runs")[0])
+    assert len(cpu.rows(boxes)) == 750
+    assert gpu.rows(boxes) == [pytest.approx(row, abs=0.05) for row in cpu.rows(boxes)]
+
+
+def test_the_gpus_code_on_the_cpu(new_store, videos):
+    agrees_with_openvino(new_store, videos[0], gpu="cpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not nvidia.first_card(), reason="needs an NVIDIA card and its driver")
+def test_a_real_gpu(new_store, videos):
+    agrees_with_openvino(new_store, videos[0], device="cuda")
+
+
+def test_the_install_line_fits_the_card():
+    pypi = ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"]
+    assert nvidia.obstacle(nvidia.Card(name="RTX 4090", capability=8.9), pypi) is None
+    assert nvidia.obstacle(nvidia.Card(name="GTX 1060", capability=6.1), ["sm_50", "sm_60", "sm_90"]) is None
+    assert nvidia.obstacle(nvidia.Card(name="GTX 1060", capability=6.1), pypi).endswith("/whl/cu126")
+    assert nvidia.obstacle(nvidia.Card(name="RTX 5090", capability=12.0), []).endswith("/whl/cu130")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a shell script to stand in for nvidia-smi")
+def test_a_card_that_torch_cannot_use_gets_the_install_line(casereel, videos, tmp_path):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'NVIDIA GeForce GTX 1060 6GB, 6.1'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    assert "whl/cu126" in casereel.run(videos[1], "--device", "cuda", env=env, status=2).stderr
+    assert (
+        "Using the CPU: the installed torch cannot use the NVIDIA GeForce GTX 1060"
+        in casereel.run(videos[1], env=env).stderr
+    )
+    assert casereel.rows("SELECT device, status FROM runs") == [("cpu", "done")]
