@@ -1,6 +1,7 @@
 """Our boxes against Ultralytics' own."""
 
 import os
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -17,6 +18,8 @@ from casereel.detect.letterbox import Letterbox
 from casereel.detect.network import load_network
 from casereel.schema.errors import UsageError
 from films import act, scene
+
+PICTURES = (scene("hook"), np.ascontiguousarray(scene("clipper")[:, 300:570]))
 
 
 @pytest.fixture(scope="module")
@@ -75,17 +78,17 @@ def untrained(ultralytics, folder, config, *, one_head=False):
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
+    canvases = []
+    for picture in PICTURES:
+        fitted = Letterbox.fit(*picture.shape[1::-1], imgsz=320, stride=32)
+        canvases.append(replace(fitted, padded=(320, 320)).pad(cv2.resize(picture, fitted.scaled)))
     with torch.no_grad():
-        model(
-            torch.from_numpy(np.stack([cv2.resize(scene("hook", 0, seed), (320, 192)) for seed in range(4)])).permute(
-                0, 3, 1, 2
-            )
-            / 255
-        )
+        model(torch.from_numpy(np.stack(canvases)).permute(0, 3, 1, 2) / 255)
         for name, branch in model.model[-1].named_children():
             if name.endswith("cv3"):
                 for level in branch:
-                    level[-1].bias.fill_(-4)
+                    level[-1].weight.mul_(0.3)  # scores that saturate would tie
+                    level[-1].bias.fill_(-3)
     model.eval()
     if one_head:
         model.model[-1].end2end = True
@@ -113,7 +116,7 @@ def test_every_family_on_both_engines(ultralytics, tmp_path, config, one_head):
         GpuEngine(load_network(path.read_bytes(), config), "cpu", "fp32"),
     )
     yolo = ultralytics.YOLO(path)
-    for picture in (scene("hook"), np.ascontiguousarray(scene("clipper")[:, 300:570])):
+    for picture in PICTURES:
         (result,) = yolo.predict(picture[..., ::-1], conf=0.05, verbose=False)
         letterbox = Letterbox.fit(*picture.shape[1::-1], imgsz=card.imgsz, stride=32)
         assert len(result.boxes) >= 3

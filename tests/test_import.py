@@ -98,7 +98,8 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
 
 
 def test_real_detections_at_a_frame_a_second(shared, bare):
-    bare.ok("import", "detections", shared / "data" / "detections")
+    assert "a confidence over 1" in bare.ok("import", "detections", shared / "data" / "detections").stderr
+    assert bare.column("SELECT max(confidence) FROM detections") == [1]
     assert bare.rows("SELECT count(DISTINCT case_id), count(*) FROM frames") == [(5, 12543)]
     for coverage, raw_coverage, swaps, raw_swaps in bare.rows(
         "SELECT coverage_pct, raw_coverage_pct, swap_count, raw_swap_count FROM case_metrics"

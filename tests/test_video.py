@@ -2,6 +2,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ from casereel.schema.errors import CasereelError
 from casereel.video.index import VideoIndex
 from casereel.video.probe import probe
 from casereel.video.reader import Reader
-from films import cut, film, number_in, numbered, overwrite
+from films import cut, film, number_in, numbered, overwrite, scene
 
 COUNT = 560  # three chunks
 FORMS = [
@@ -146,6 +147,11 @@ def test_colours_follow_the_tags(tmp_path, pixels, matrix, tag, levels):
         container.mux(stream.encode(frame.reformat(format=pixels, dst_colorspace=matrix, dst_color_range=levels)))
         container.mux(stream.encode())
     assert np.abs(shown(tmp_path / "a.mkv") - quadrants())[24::48, 40::80].max() <= 3
+
+
+def test_ordinary_frames_have_the_pixels_that_opencv_reads(tmp_path):
+    path = film(tmp_path / "a.mp4", [cv2.resize(scene("hook"), (160, 96))] * 3, "h264")
+    assert (shown(path) == cv2.VideoCapture(path).read()[1][..., ::-1]).all()
 
 
 @pytest.mark.parametrize("codec", ["h264", "mpeg2"])

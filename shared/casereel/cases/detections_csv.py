@@ -18,6 +18,7 @@ from casereel.schema.names import plain
 COLUMNS = ("time_s", "class_name", "confidence", "x1", "y1", "x2", "y2")
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_GARBLED_SHARE = 0.25
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
 
@@ -31,6 +32,7 @@ class ImportedDetections:
     class_index: Ints
     confidence: Floats
     xyxy: Floats
+    garbled_count: int  # boxes whose confidence was over 1, and is now 1
 
 
 def read_detections(path: Path) -> ImportedDetections:
@@ -43,7 +45,10 @@ def read_detections(path: Path) -> ImportedDetections:
     cells.refuse(pc.equal(names, "").to_numpy() & has_box, "class_name", "a box needs a class")
     for name, column in values.items():
         cells.refuse(np.isnan(column) & has_box, name, "a box needs a confidence and four corners")
-    cells.refuse((confidence < 0) | (confidence > 1), "confidence", "it must be from 0 to 1")
+    # Some detectors garble the numbers of a few rows and still name the class. A column of them is another scale.
+    garbled = confidence > 1
+    is_other_scale = garbled.sum() > _GARBLED_SHARE * has_box.sum()
+    cells.refuse((confidence < 0) | (garbled & is_other_scale), "confidence", "it must be from 0 to 1")
 
     times_s = np.unique(time_s[~np.isnan(time_s)])
     if len(times_s) < 2:
@@ -64,8 +69,9 @@ def read_detections(path: Path) -> ImportedDetections:
         classes=classes,
         frame=frame[order],
         class_index=class_index[encoded.indices.to_numpy()][order],
-        confidence=confidence[has_box][order],
+        confidence=np.minimum(confidence, 1)[has_box][order],
         xyxy=np.column_stack(corners)[has_box][order],
+        garbled_count=int(garbled.sum()),
     )
 
 

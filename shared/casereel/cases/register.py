@@ -113,6 +113,7 @@ def _place(store: Store, arrival: Arrival) -> tuple[str, list[str], str | None]:
             row["id"]: (other.number, row["case_key"])
             for row in store.rows(query, arrival.file.place[0])
             if (other := chapter_of(os.fsdecode(row["name"]))) and other.video == chapter.video
+            if other.number != chapter.number
         }
         by_nearness = sorted(
             siblings.items(), key=lambda item: (item[1][0] > chapter.number, abs(item[1][0] - chapter.number))

@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -16,10 +15,12 @@ from casereel import OFFLINE_ENVIRONMENT, __version__
 from casereel.cases.files import File
 from casereel.pipeline.cores import usable_cores
 from casereel.pipeline.executor import CRASHED, Executor, Outcome, Task, attempt
+from casereel.pipeline.reaper import reaped_folder
 from casereel.schema.errors import CasereelError, Fault, UsageError, naming
 from casereel.store.objects import Objects
 
 _OBJECT_STORE_BYTES = 100 << 20  # results go to the store, so almost nothing passes through Ray's
+_TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 
 
 class RayCluster(Executor):
@@ -122,14 +123,14 @@ def _existing(address: str) -> dict[str, Any]:
 @contextmanager
 def private_cluster(cores: int | None) -> Iterator[dict[str, Any]]:
     """Options and an environment for a Ray that listens on loopback, asks for a token and calls nobody."""
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
+    with reaped_folder() as home:
         # Unless it finds this file in its home, Ray's head asks the clouds' metadata addresses where it is running.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         private = OFFLINE_ENVIRONMENT | {
             "HOME": home,
             "USERPROFILE": home,
             "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_AUTH_TOKEN": _TOKEN,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         before = dict(os.environ)

@@ -94,7 +94,7 @@ def _publish(
     holes: Mapping[int, str],
     given: Profile | None,
 ) -> bool:
-    """False if another process regrouped the case meanwhile. `holes` are absent recordings, of unknown length."""
+    """False if another process changed the case meanwhile. `holes` are absent recordings, of unknown length."""
     profile = profile_of(case, given)
     rules = profile.rules(classes_of(analyses.values()))
     timeline_key = content_key(
@@ -104,17 +104,24 @@ def _publish(
         [asdict(rule) for rule in rules],
         profile.timeline.model_dump(),
     )
-    current = store.row("SELECT * FROM runs WHERE id = ?", case["run"])
-    is_current = current and (current["timeline"], current["profile"]) == (timeline_key, profile.name)
-    rows = {} if is_current else _compute(store, timeline_key, members, analyses, holes, profile, rules)
 
+    def current() -> sqlite3.Row | None:
+        query = "SELECT id FROM runs JOIN cases ON run = id WHERE key = ? AND timeline = ? AND runs.profile = ?"
+        return store.row(query, case["key"], timeline_key, profile.name)
+
+    rows = {} if current() else _compute(store, timeline_key, members, analyses, holes, profile, rules)
     with store.transaction():
         if [row["id"] for row in catalog.members(store, case["key"])] != [row["id"] for row in members]:
             return False
-        run = store.insert("runs", rows.pop("runs")[0] | {"case_key": case["key"]}) if rows else case["run"]
-        for table, values in rows.items():
-            for row in values:
-                store.insert(table, row | {"run": run})
+        if same := current():
+            run = same["id"]
+        elif not rows:
+            return False
+        else:
+            run = store.insert("runs", rows.pop("runs")[0] | {"case_key": case["key"]})
+            for table, values in rows.items():
+                for row in values:
+                    store.insert(table, row | {"run": run})
         for analysis in analyses.values():
             store.rows("UPDATE recordings SET analysis = ? WHERE id = ?", analysis["key"], analysis["recording"])
         store.rows(

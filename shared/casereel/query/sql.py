@@ -13,7 +13,7 @@ from casereel.query.views import VIEWS, create_views
 from casereel.schema.errors import CasereelError, UsageError
 from casereel.store.store import Store
 
-_READING = ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN])
+_READING = ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN], [duckdb.StatementType.MULTI])  # a PIVOT
 _BATCH_ROWS = 10_000
 
 

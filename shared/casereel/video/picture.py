@@ -40,7 +40,11 @@ def display_of(frame: av.VideoFrame, stream: VideoStream) -> Display:
 
 
 class Painter:
-    """Makes pictures of one size. It scales first, so colour is converted only for the pixels that remain."""
+    """Makes pictures of one size.
+
+    Ordinary 8-bit frames get exactly the pixels that Ultralytics' reader gives: a level's difference moves 2% of boxes.
+    Others are scaled first, so that their slower conversion is spent only on the pixels that remain.
+    """
 
     def __init__(self, display: Display, width: int, height: int) -> None:
         self._display = display
@@ -50,10 +54,11 @@ class Painter:
     def paint(self, frame: av.VideoFrame) -> Picture:
         display, name = self._display, frame.format.name
         picture: NDArray[Any]
-        if name.startswith("yuv") and len(frame.planes) == 3 and not name.endswith("be"):
-            bits = frame.format.components[0].bits
+        bits, is_hdr = frame.format.components[0].bits, display.color_trc in _HDR_TRANSFERS
+        is_planar = name.startswith("yuv") and len(frame.planes) == 3 and not name.endswith("be")
+        if is_planar and (bits > 8 or is_hdr or frame.interlaced_frame):
             planes = [self._scale(_samples(plane, bits), frame) for plane in frame.planes]
-            picture = self._tone_map(planes, bits) if display.color_trc in _HDR_TRANSFERS else self._rgb(planes, bits)
+            picture = self._tone_map(planes, bits) if is_hdr else self._rgb(planes, bits)
         else:
             picture = self._scale(self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
         if display.transpose:
