@@ -21,6 +21,7 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/fidelity.py
+	$(BIN)/python benchmarks/boxes.py
 	$(BIN)/python benchmarks/scale.py
 
 # uv takes the interpreter from .python-version. It finds one, or fetches one.

@@ -18,7 +18,7 @@ from casereel.schema.names import plain
 COLUMNS = ("time_s", "class_name", "confidence", "x1", "y1", "x2", "y2")
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
-_GARBLED_SHARE = 0.25
+_GARBLED_SHARE = 0.8
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
 
