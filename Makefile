@@ -2,7 +2,9 @@
 BIN := .venv/bin
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
-.PHONY: install demo test lint bench
+PROGRAMS := .tools/programs
+
+.PHONY: install demo test lint bench up up-local up-worker down logs backup restore
 
 install: .venv/.installed
 
@@ -10,6 +12,7 @@ demo: install
 	$(BIN)/casereel demo
 
 test: lint
+	-@$(MAKE) --no-print-directory $(PROGRAMS)/bin/docker-compose
 	$(BIN)/pytest -n auto --dist loadfile
 
 lint: install
@@ -18,11 +21,38 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
+bench: install $(PROGRAMS)/bin/minio
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/fidelity.py
 	$(BIN)/python benchmarks/boxes.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/service.py
+
+# The stack. docs/operating.md lists its settings, such as WORKERS, GPU and DATA_DIR.
+up:
+	@sh infra/stack.sh docker up
+
+up-local: install $(PROGRAMS)/bin/minio
+	@sh infra/stack.sh local up
+
+up-worker:
+	docker compose --file infra/compose.remote-worker.yml up --detach --build --wait
+
+down logs:
+	@sh infra/stack.sh last $@
+
+backup:
+	@sh infra/stack.sh last backup "$$TO"
+
+restore:
+	@sh infra/stack.sh last restore "$$FROM"
+
+$(PROGRAMS)/bin/minio: | install
+	$(BIN)/python infra/fetch_programs.py $(PROGRAMS) minio
+
+# For the tests, which need both.
+$(PROGRAMS)/bin/docker-compose: | install
+	$(BIN)/python infra/fetch_programs.py $(PROGRAMS) minio docker-compose
 
 # uv takes the interpreter from .python-version. It finds one, or fetches one.
 .venv/.installed: pyproject.toml .python-version | $(filter .tools/%,$(UV))

@@ -8,6 +8,7 @@ from hypothesis import settings
 from casereel.demo.operation import MODEL
 from command import Casereel
 from films import act
+from servers import Minio, Service
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -38,7 +39,6 @@ def converted(tmp_path_factory):
         "run", act(folder / "one.mp4", [("hook", 1)]), "--model", MODEL, "--precision", "fp32"
     )
     shutil.rmtree(folder / "store" / "objects" / "recordings")
-    shutil.rmtree(folder / "store" / "objects" / "timelines")
     (folder / "store" / "catalog.sqlite").unlink()
     return folder / "store"
 
@@ -51,6 +51,19 @@ def new_store(tmp_path, converted):
 @pytest.fixture
 def casereel(new_store):
     return new_store("store")
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def service(casereel):
+    """`casereel serve` with the demo model as its default, and no case."""
+    with Service(casereel.store) as running:
+        yield running
 
 
 @pytest.fixture

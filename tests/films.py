@@ -1,5 +1,6 @@
 """Small recordings, written by real encoders."""
 
+import random
 from fractions import Fraction
 
 import av
@@ -82,3 +83,11 @@ def cut(path, share, out=None):
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(content[: int(share * len(content))])
     return out
+
+
+def padded(source, path, size):
+    """The same pictures in another MP4 of `size` bytes, whose content depends on its name."""
+    content = source.read_bytes()
+    rest = size - len(content)
+    path.write_bytes(content + rest.to_bytes(4) + b"free" + random.Random(path.name).randbytes(rest - 8))
+    return path

@@ -8,11 +8,12 @@ import pytest
 
 from casereel.demo.operation import MODEL
 from casereel.detect import nvidia
+from casereel.pipeline.analyser import Request
 from casereel.pipeline.backend import Chooser, Wish
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
 from casereel.pipeline.models import add_model, model_file
-from casereel.pipeline.run import Request, run
+from casereel.pipeline.run import run
 from casereel.schema import defaults
 from casereel.store.store import Store
 from films import act
@@ -32,7 +33,7 @@ def analyse(casereel, *paths, every_frame=False, **wish):
     listener = Listener()
     with Store(casereel.store, create=True) as store, LocalPool(2) as pool:
         model = add_model(store, model_file(MODEL), listener)
-        run(store, Request(paths=paths, model=model, every_frame=every_frame, wish=Wish(**wish)), pool, listener)
+        run(store, paths, Request(model=model, every_frame=every_frame, wish=Wish(**wish)), pool, listener)
     assert listener.problems == []
     return [(case, precision, check and json.loads(check)) for case, precision, check in casereel.rows(RUNS)]
 

@@ -126,15 +126,15 @@ def test_a_cluster_by_its_address(casereel, video, expected):
 def test_workers_that_cannot_reach_a_file_or_the_store_say_so(video, tmp_path):
     from casereel.cases.files import File
     from casereel.pipeline.cluster import RayCluster, _check_node
-    from casereel.store.objects import Objects
+    from casereel.store.objects import Folder
 
     gone = File(tmp_path / "gone.mp4", 1, 1)
     with RayCluster("local", 1) as cluster:
-        reasons = cluster.unreachable(Objects(tmp_path / "objects"), [File.at(video), gone])
+        reasons = cluster.unreachable(Folder(tmp_path / "objects"), [File.at(video), gone])
         assert list(reasons) == [gone]
         assert "gone.mp4: Ray node" in reasons[gone]
         with pytest.raises(Fault, match="cannot read the store"):
-            cluster.call(partial(_check_node, Objects(tmp_path / "elsewhere"), "reach/0", []))
+            cluster.call(partial(_check_node, Folder(tmp_path / "elsewhere"), "reach/0", []))
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from casereel.query.formats import printable
 from casereel.schema.errors import CasereelError, UsageError
-from casereel_cli import commands
 from casereel_cli.arguments import parser
 
 
@@ -16,11 +16,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     _prepare_process()
     try:
-        status: int = getattr(commands, arguments.command)(arguments)
+        module, function = arguments.command.split(".")
+        status: int = getattr(import_module(f"casereel_cli.{module}"), function)(arguments)
         sys.stdout.flush()
     except CasereelError as error:
         print(printable(str(error)), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except UnicodeEncodeError:
+        print("The command holds text that is not valid in this terminal's encoding.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("Stopped. What was finished is kept, and the same command resumes.", file=sys.stderr)
         return 130

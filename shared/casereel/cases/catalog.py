@@ -6,9 +6,11 @@ import unicodedata
 import uuid
 from collections.abc import Sequence
 
-from casereel.schema import defaults
-from casereel.schema.errors import UsageError
+from casereel.schema.errors import NotFound, UsageError
+from casereel.schema.names import require_name
 from casereel.store.store import Store
+
+_INHERITED = ("profile", "last_order")
 
 
 def case(store: Store, key: str) -> sqlite3.Row | None:
@@ -17,7 +19,7 @@ def case(store: Store, key: str) -> sqlite3.Row | None:
 
 def case_named(store: Store, case_id: str) -> sqlite3.Row:
     if not (row := store.row("SELECT * FROM cases WHERE case_id = ?", _normal(case_id))):
-        raise UsageError(f"{case_id}: the store has no such case. `casereel cases list` shows them.")
+        raise NotFound(f"{case_id}: the store has no such case. `casereel cases list` shows them.")
     return row
 
 
@@ -30,33 +32,37 @@ def case_of_recording(store: Store, recording_id: str) -> sqlite3.Row:
     return store.rows(query, recording_id)[0]
 
 
-def new_case(store: Store, name: str, *, profile: str | None = None) -> str:
+def new_case(store: Store, name: str, *, like: sqlite3.Row | None = None) -> str:
     """If the name is taken, the case gets `name-2`, `name-3` and so on."""
-    name = "".join(char if char.isprintable() else " " for char in _normal(name)).strip() or "case"
+    name = "".join(char if char.isprintable() else " " for char in _normal(name)).strip()
+    name = name if name.strip(". ") else "case"
     free = (
         candidate
         for candidate in itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         if not store.row("SELECT 1 FROM cases WHERE case_id = ?", candidate)
     )
     key = uuid.uuid4().hex
-    store.insert("cases", {"key": key, "case_id": next(free), "profile": profile})
+    store.insert("cases", {"key": key, "case_id": next(free)} | {name: like[name] for name in _INHERITED if like})
     return key
 
 
 def rename(store: Store, key: str, name: str) -> None:
-    name = _normal(name).strip()
-    if not name or not name.isprintable() or len(name) > defaults.MAX_NAME_LENGTH:
-        raise UsageError(f"{name[:40]!r}: a case's name is 1 to {defaults.MAX_NAME_LENGTH} printable characters.")
+    name = require_name(_normal(name).strip(), "case")
     with store.transaction():
         if store.row("SELECT 1 FROM cases WHERE case_id = ? AND key != ?", name, key):
             raise UsageError(f"{name}: another case has this name.")
-        store.rows("UPDATE cases SET case_id = ? WHERE key = ?", name, key)
+        store.rows(
+            "UPDATE cases SET case_id = ?, former_names = json_insert(former_names, '$[#]', case_id) WHERE key = ?",
+            name,
+            key,
+        )
 
 
 def arrange(store: Store, key: str, recording_ids: Sequence[str]) -> None:
     """Make these the case's recordings, in this order. It then waits to be finished again."""
     for position, recording_id in enumerate(recording_ids):
         store.rows("UPDATE recordings SET case_key = ?, position = ? WHERE id = ?", key, position, recording_id)
+        store.rows("UPDATE recordings SET case_key = ? WHERE copy_of = ?", key, recording_id)
     store.rows("UPDATE cases SET status = 'queued', error = NULL WHERE key = ?", key)
 
 

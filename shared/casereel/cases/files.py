@@ -1,17 +1,22 @@
 """Finding recordings on disk, and knowing them by their content."""
 
 import hashlib
+import io
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
-from casereel.schema.errors import CasereelError, naming
+from casereel.schema.defaults import BLOCK_BYTES
+from casereel.schema.errors import CasereelError, Fault, naming
 from casereel.schema.names import natural_order
+from casereel.schema.readable import Readable
+from casereel.store import keys
+from casereel.store.blocks import Blocks
 
-BLOCK_BYTES = 16 << 20
 _HEAD_BYTES = 4096
 RECORDING_SUFFIXES = frozenset(
     (
@@ -51,12 +56,55 @@ class File:
         if File.at(self.path) != self:
             raise CasereelError(f"{self.path}: the file changed while it was being read. Run again once it is whole.")
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """What is read inside is good only if this ends without an error."""
+        self.require_unchanged()
+        yield
+        self.require_unchanged()
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    """A file whose bytes are in the store."""
+
+    path: Blocks
+    folder: str = ""
+    mtime_ns = 0
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def size(self) -> int:
+        return self.path.size
+
+    @property
+    def place(self) -> tuple[bytes, bytes]:
+        return self.folder.encode(), self.name.encode()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self.path.watching_reads():
+            yield
+        if self.size and not self.path.objects.exists(keys.block(self.path.upload, 0)):
+            raise Fault("its video is no longer in the store. Upload it again.")
+
+
+type AnyFile = File | Uploaded
+
 
 @dataclass
 class Found:
     files: list[File] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     passed_over: list[Path] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        kinds = ", ".join(sorted({path.suffix.lower() or "no extension" for path in self.passed_over}))
+        return [f"Passed over {len(self.passed_over)} that are not recordings: {kinds}."] if kinds else []
 
 
 def find_files(paths: Iterable[Path], suffixes: frozenset[str]) -> Found:
@@ -94,19 +142,26 @@ def _walk(top: Path, suffixes: frozenset[str], found: Found) -> list[Path]:
     return paths
 
 
-def content_id(path: Path, size: int, advance: Callable[[int], None] = lambda count: None) -> str:
+def content_id(path: Readable, size: int, advance: Callable[[int], None] = lambda count: None) -> str:
     """The SHA-256 of the SHA-256s of the 16 MiB blocks of a file's first `size` bytes."""
-    whole, buffer = hashlib.sha256(), memoryview(bytearray(1 << 20))
-    with naming(path), path.open("rb") as file:
-        for start in range(0, size, BLOCK_BYTES):
-            block, left = hashlib.sha256(), min(BLOCK_BYTES, size - start)
-            while count := file.readinto(buffer[:left]):
-                block.update(buffer[:count])
-                left -= count
-            whole.update(block.digest())
-            advance(min(BLOCK_BYTES, size - start))
+    whole = hashlib.sha256()
+    for start, digest in zip(range(0, size, BLOCK_BYTES), block_digests(path, 0, size), strict=True):
+        whole.update(digest)
+        advance(min(BLOCK_BYTES, size - start))
     return whole.hexdigest()
 
 
-def head_id(path: Path) -> str:
+def block_digests(path: Readable, start: int, stop: int) -> Iterator[bytes]:
+    buffer = memoryview(bytearray(1 << 20))
+    with naming(path), cast(io.RawIOBase, path.open("rb")) as file:
+        file.seek(start)
+        for offset in range(start, stop, BLOCK_BYTES):
+            block, left = hashlib.sha256(), min(BLOCK_BYTES, stop - offset)
+            while left and (count := file.readinto(buffer[:left])):
+                block.update(buffer[:count])
+                left -= count
+            yield block.digest()
+
+
+def head_id(path: Readable) -> str:
     return content_id(path, _HEAD_BYTES)

@@ -7,16 +7,19 @@ from pathlib import Path
 
 from casereel.cases import catalog
 from casereel.cases.chapters import chapter_of
-from casereel.cases.files import File, content_id
-from casereel.schema.errors import CasereelError
+from casereel.cases.files import AnyFile, File, Uploaded, content_id
+from casereel.schema.errors import CasereelError, Outage
+from casereel.store.blocks import Blocks
 from casereel.store.store import Store
+
+_SAME_VIDEO_S = 24 * 3600  # chapters that start further apart are from two uses of a card
 
 
 @dataclass(frozen=True, kw_only=True)
 class Arrival:
     """A file that has been identified and probed."""
 
-    file: File
+    file: AnyFile
     id: str
     head: str | None = None
     error: str | None = None
@@ -33,8 +36,16 @@ def remembered(store: Store, file: File) -> sqlite3.Row | None:
     return store.row(query, *file.place, file.size, file.mtime_ns)
 
 
-def last_seen(store: Store, recording: sqlite3.Row) -> File:
+def uploaded(store: Store, recording_id: str, name: str, folder: str = "") -> Uploaded | None:
+    if not (row := store.row("SELECT id, size FROM uploads WHERE recording = ? AND is_kept", recording_id)):
+        return None
+    return Uploaded(Blocks(objects=store.objects, upload=row["id"], size=row["size"], name=name), folder)
+
+
+def last_seen(store: Store, recording: sqlite3.Row) -> AnyFile:
     """A file that still holds this recording."""
+    if video := uploaded(store, recording["id"], recording["name"]):
+        return video
     for row in store.rows("SELECT * FROM files WHERE recording = ? ORDER BY rowid DESC", recording["id"]):
         file = File(Path(os.fsdecode(row["folder"]), os.fsdecode(row["name"])), row["size"], row["mtime_ns"])
         try:
@@ -43,7 +54,7 @@ def last_seen(store: Store, recording: sqlite3.Row) -> File:
             continue
         return file
     if recording["path"] is None:
-        raise CasereelError(f"{recording['name']}: these are imported detections, with no video to analyse.")
+        raise CasereelError(f"{recording['name']}: the store has no video of it to analyse. Upload it again.")
     where = os.fsdecode(recording["path"])
     raise CasereelError(f"{where}: the file has moved or changed since it was added. Give its new path to `run`.")
 
@@ -51,6 +62,7 @@ def last_seen(store: Store, recording: sqlite3.Row) -> File:
 def register(store: Store, arrival: Arrival) -> str | None:
     """Returns something worth telling the user, if there is."""
     file = arrival.file
+    path = os.fsencode(file.path) if isinstance(file, File) else None
     facts = {name: getattr(arrival, name) for name in ("head", "error", "duration_s", "width", "height", "started_at")}
     is_known = bool(store.row("SELECT 1 FROM recordings WHERE id = ?", arrival.id))
     copy = None if is_known else _other_copy(store, arrival)  # reads files, so it stays out of the transaction
@@ -60,14 +72,17 @@ def register(store: Store, arrival: Arrival) -> str | None:
             if known["error"] and not arrival.error:
                 settings = ", ".join(f"{name} = ?" for name in facts)
                 store.rows(f"UPDATE recordings SET {settings} WHERE id = ?", *facts.values(), arrival.id)
-            if known["path"] != os.fsencode(file.path):
+            if (known["path"], known["name"]) != (path, file.name):
                 case_id = catalog.case_of_recording(store, arrival.id)["case_id"]
                 note = f"{file.path}: the same recording as {known['name']}, in case {case_id}."
-            store.rows("UPDATE recordings SET path = ? WHERE id = ?", os.fsencode(file.path), arrival.id)
+            store.rows("UPDATE recordings SET path = coalesce(?, path) WHERE id = ?", path, arrival.id)
         else:
             key, order, note = _take_place_of(store, arrival, copy) if copy else _place(store, arrival)
-            identity = {"id": arrival.id, "case_key": key, "name": file.name, "path": os.fsencode(file.path)}
+            identity = {"id": arrival.id, "case_key": key, "name": file.name, "path": path}
             store.insert("recordings", identity | {"size": file.size} | facts)
+            if copy:
+                lesser, fuller = (copy["id"], arrival.id) if arrival.id in order else (arrival.id, copy["id"])
+                store.rows("UPDATE recordings SET copy_of = ?1 WHERE id = ?2 OR copy_of = ?2", fuller, lesser)
             if arrival.id in order:
                 catalog.arrange(store, key, order)
         folder, name = file.place
@@ -85,6 +100,8 @@ def _other_copy(store: Store, arrival: Arrival) -> sqlite3.Row | None:
                 is_copy = content_id(arrival.file.path, other["size"]) == other["id"]
             else:
                 is_copy = content_id(last_seen(store, other).path, arrival.file.size) == arrival.id
+        except Outage:
+            raise
         except CasereelError:
             continue
         if is_copy:
@@ -108,10 +125,10 @@ def _place(store: Store, arrival: Arrival) -> tuple[str, list[str], str | None]:
     """Beside the nearest chapter of the same video in the same folder, or else in a case of its own."""
     if chapter := chapter_of(arrival.file.name):
         query = """SELECT files.name, id, case_key FROM files JOIN recordings ON id = recording
-                   WHERE folder = ? AND position IS NOT NULL"""
+                   WHERE folder = ? AND position IS NOT NULL AND ifnull(abs(started_at - ?), 0) < ?"""
         siblings = {
             row["id"]: (other.number, row["case_key"])
-            for row in store.rows(query, arrival.file.place[0])
+            for row in store.rows(query, arrival.file.place[0], arrival.started_at, _SAME_VIDEO_S)
             if (other := chapter_of(os.fsdecode(row["name"]))) and other.video == chapter.video
             if other.number != chapter.number
         }

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from casereel.cases import catalog
-from casereel.cases.chapters import Chapter, chapter_of
+from casereel.cases.chapters import Chapter, chapter_of, recording_order
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError, clock_text
 from casereel.store.store import Store
@@ -24,9 +24,25 @@ def join(store: Store, keys: Sequence[str], order: Sequence[str] | None = None) 
         for key in others:
             for table in ("recordings", "runs"):
                 store.rows(f"UPDATE {table} SET case_key = ? WHERE case_key = ?", survivor, key)
-            profile = store.rows("DELETE FROM cases WHERE key = ? RETURNING profile", key)[0][0]
-            store.rows("UPDATE cases SET profile = coalesce(profile, ?) WHERE key = ?", profile, survivor)
+            (gone,) = store.rows("DELETE FROM cases WHERE key = ? RETURNING *", key)
+            store.rows(
+                """UPDATE cases SET profile = coalesce(profile, ?), last_order = coalesce(last_order, ?),
+                   former_names = (SELECT json_group_array(value) FROM (
+                       SELECT value FROM json_each(former_names) UNION SELECT value FROM json_each(?) UNION SELECT ?))
+                   WHERE key = ?""",
+                *(gone["profile"], gone["last_order"], gone["former_names"], gone["case_id"], survivor),
+            )
         _regrouped(store, survivor, order)
+
+
+def join_recordings(store: Store, recording_ids: Sequence[str]) -> None:
+    """Make one case of the cases that these are in, with its recordings in the order of their names."""
+    with store.transaction():
+        keys = list(dict.fromkeys(catalog.case_of_recording(store, one)["key"] for one in recording_ids))
+        if len(keys) > 1:
+            members = [member for key in keys for member in catalog.members(store, key)]
+            members.sort(key=lambda member: recording_order(member["name"]))
+            join(store, keys, [member["id"] for member in members])
 
 
 def split(store: Store, case: sqlite3.Row, at: Sequence[str]) -> list[str]:
@@ -39,7 +55,7 @@ def split(store: Store, case: sqlite3.Row, at: Sequence[str]) -> list[str]:
         keys = []
         for first, stop in pairwise([0, *cuts, len(members)]):
             name = Path(members[first]["name"]).stem
-            keys.append(catalog.new_case(store, name, profile=case["profile"]) if first else case["key"])
+            keys.append(catalog.new_case(store, name, like=case) if first else case["key"])
             _regrouped(store, keys[-1], [member["id"] for member in members[first:stop]])
         return keys
 

@@ -3,7 +3,7 @@
 import io
 import platform
 import zipfile
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import openvino as ov
@@ -13,6 +13,7 @@ from casereel.schema.boxes import Ints, Picture, Singles
 
 # Without a hint, OpenVINO uses BF16 wherever the CPU has it.
 _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
+_KEPT_SHAPES = 2
 _TILE_CELLS = 6  # an object's candidates cluster within about this many cells
 
 
@@ -47,7 +48,8 @@ class CpuEngine:
             "INFERENCE_NUM_THREADS": 1,
             "ENABLE_CPU_PINNING": False,  # or every worker would pin itself to the first core
         }
-        self._requests: dict[int, ov.InferRequest] = {}
+        # Compiling takes as long as a short chunk, and a worker of the service takes turns between cases.
+        self._request = lru_cache(_KEPT_SHAPES * len(self._parts))(self._compile)
 
     def candidates(self, canvas: Picture, min_logit: float) -> list[Candidates]:
         outputs = self._run(0, canvas)
@@ -80,10 +82,11 @@ class CpuEngine:
 
     def _run(self, part: int, values: Picture | Singles) -> list[Singles]:
         """The outputs are views, good until this part runs again."""
-        request = self._requests.get(part)
-        if request is None or request.get_input_tensor().data.shape[1:] != values.shape:
-            model = self._parts[part].clone()
-            model.reshape([1, *values.shape])
-            request = self._requests[part] = _core().compile_model(model, "CPU", self._config).create_infer_request()
+        request = self._request(part, values.shape)
         request.get_input_tensor().data[0] = values
         return [output[0] for output in request.infer(share_outputs=True).to_tuple()]
+
+    def _compile(self, part: int, shape: tuple[int, ...]) -> ov.InferRequest:
+        model = self._parts[part].clone()
+        model.reshape([1, *shape])
+        return _core().compile_model(model, "CPU", self._config).create_infer_request()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from casereel.pipeline.method import Method
 from casereel.pipeline.source import Source
 from casereel.schema import tables
 from casereel.schema.boxes import Boxes, Floats, Ints
+from casereel.schema.errors import Outage
 from casereel.store import keys
 from casereel.store.parquet import get_table, put_table
 from casereel.store.store import Store
@@ -93,7 +95,7 @@ def merge(store: Store, chunks: Sequence[Chunk], index: VideoIndex, facts: Mappi
     """Publish a recording's chunks as one analysis, and drop them. Another run may have done so already."""
     recording_id, method = chunks[0].source.recording_id, chunks[0].method
     key = method.key(recording_id)
-    with store.lock("merge"):
+    with store.lock(f"merge-{key[0]}"):
         if not is_published(store, key):
             frames, detections, seconds = _merged(store, chunks, index)
             row = {
@@ -109,7 +111,8 @@ def merge(store: Store, chunks: Sequence[Chunk], index: VideoIndex, facts: Mappi
                 "detect_s": round(seconds, 3),
             }
             publish(store, frames, detections, {**row, **facts})
-        store.objects.remove_folder(keys.chunks(recording_id, key))
+        with suppress(Outage):  # another run may be writing one, and will clear it
+            store.objects.remove_folder(keys.chunks(recording_id, key))
 
 
 def _merged(store: Store, chunks: Sequence[Chunk], index: VideoIndex) -> tuple[pa.Table, pa.Table, float]:

@@ -34,20 +34,19 @@ def _decoders(threads: int) -> ThreadPoolExecutor:
 def _detect_chunk(chunk: Chunk) -> None:
     if chunk.source.objects.exists(chunk.key):
         return
-    footage = worker.footage(chunk.source, chunk.method)
-    detector = worker.detector(chunk.source.objects, chunk.method, footage.letterbox)
-    started = time.perf_counter()
-    plan = sampling.plan(footage.reader.index, chunk.first, chunk.stop)
-    frames = range(chunk.first, chunk.stop)
-    try:
-        found, lost = (
-            _all(footage.reader, detector, frames)
-            if chunk.method.every_frame
-            else _some(footage.reader, detector, plan)
-        )
-    except _FrameLost:  # only decoding them all tells which of its neighbours are lost too
-        found, lost = _all(footage.reader, detector, frames)
-    chunk.source.file.require_unchanged()
+    with worker.footage(chunk.source, chunk.method) as footage:
+        detector = worker.detector(chunk.source.objects, chunk.method, footage.letterbox)
+        started = time.perf_counter()
+        plan = sampling.plan(footage.reader.index, chunk.first, chunk.stop)
+        frames = range(chunk.first, chunk.stop)
+        try:
+            found, lost = (
+                _all(footage.reader, detector, frames)
+                if chunk.method.every_frame
+                else _some(footage.reader, detector, plan)
+            )
+        except _FrameLost:  # only decoding them all tells which of its neighbours are lost too
+            found, lost = _all(footage.reader, detector, frames)
     result = ChunkResult(
         found={number: found[number] for number in frames if number in found},
         grid=[number for number in plan.grid if number in frames],

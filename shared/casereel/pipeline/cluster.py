@@ -10,21 +10,22 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from casereel import OFFLINE_ENVIRONMENT, __version__
 from casereel.cases.files import File
 from casereel.pipeline.cores import usable_cores
 from casereel.pipeline.executor import CRASHED, Executor, Outcome, Task, attempt
 from casereel.pipeline.reaper import reaped_folder
-from casereel.schema.errors import CasereelError, Fault, UsageError, naming
+from casereel.schema.errors import CasereelError, Fault, Outage, UsageError, naming
 from casereel.store.objects import Objects
 
-_OBJECT_STORE_BYTES = 100 << 20  # results go to the store, so almost nothing passes through Ray's
+OBJECT_STORE_BYTES = 100 << 20  # results go to the store, so almost nothing passes through Ray's
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 
 
 class RayCluster(Executor):
-    def __init__(self, address: str, cores: int | None = None) -> None:
+    def __init__(self, address: str, cores: int | None = None, *, may_be_empty: bool = False) -> None:
         os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
         os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"
         with ExitStack() as stack:
@@ -38,10 +39,10 @@ class RayCluster(Executor):
                 reason = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
                 raise UsageError(f"{address}: cannot use Ray. Run this on a node of the cluster. {reason}") from None
             self._ray = ray
-            self._nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-            if not self._nodes:
+            self._references: WeakKeyDictionary[Future[Any], Any] = WeakKeyDictionary()
+            self.refresh()
+            if not self.cores and not may_be_empty:
                 raise UsageError(f"{address}: the Ray cluster has no node with a CPU to spare.")
-            self.cores = int(sum(node["Resources"]["CPU"] for node in self._nodes))
             # max_calls=0 keeps a worker, and so its model, even after a task that used a GPU.
             self._attempt: Any = ray.remote(max_retries=3, max_calls=0)(attempt)
             self._stack = stack.pop_all()
@@ -52,6 +53,13 @@ class RayCluster(Executor):
     def gpu_decoders(self) -> int:
         with_gpus = (node["Resources"] for node in self._nodes if node["Resources"].get("GPU"))
         return min((max(int(has["CPU"] // has["GPU"]), 1) for has in with_gpus), default=0)
+
+    def refresh(self) -> None:
+        self._nodes = [node for node in self._ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        self.cores = int(sum(node["Resources"]["CPU"] for node in self._nodes))
+
+    def cancel(self, future: Future[Any]) -> None:
+        self._ray.cancel(self._references[future], force=True)
 
     def close(self) -> None:
         self._stack.close()
@@ -83,15 +91,15 @@ class RayCluster(Executor):
 
     def _submit[T](self, task: Task[T], **options: Any) -> Future[Outcome[T]]:
         outcome: Future[Outcome[T]] = Future()
-        reference = self._attempt.options(**options).remote(task)
+        reference = self._references[outcome] = self._attempt.options(**options).remote(task)
 
         def deliver(done: Future[Outcome[T]]) -> None:
             if (error := done.exception()) is None:
                 outcome.set_result(done.result())
-            elif isinstance(error, self._ray.exceptions.WorkerCrashedError):
+            elif isinstance(error, self._ray.exceptions.WorkerCrashedError | self._ray.exceptions.OutOfMemoryError):
                 outcome.set_result(Fault(CRASHED))
             else:
-                outcome.set_result(Fault(f"Ray could not run the task: {str(error).strip().splitlines()[-1]}."))
+                outcome.set_result(Outage(f"Ray could not run the task: {str(error).strip().splitlines()[-1]}."))
 
         reference.future().add_done_callback(deliver)
         return outcome
@@ -122,7 +130,19 @@ def _existing(address: str) -> dict[str, Any]:
 
 @contextmanager
 def private_cluster(cores: int | None) -> Iterator[dict[str, Any]]:
-    """Options and an environment for a Ray that listens on loopback, asks for a token and calls nobody."""
+    """Options and an environment for a Ray on this machine alone."""
+    with quiet_ray(_TOKEN, on_loopback=True) as home:
+        yield {
+            "num_cpus": cores or usable_cores(),
+            "include_dashboard": False,
+            "object_store_memory": OBJECT_STORE_BYTES,
+            "_temp_dir": home,
+        }
+
+
+@contextmanager
+def quiet_ray(token: str, *, on_loopback: bool) -> Iterator[str]:
+    """An environment in which Ray asks for a token, calls nobody and leaves nothing behind. Yields its folder."""
     with reaped_folder() as home:
         # Unless it finds this file in its home, Ray's head asks the clouds' metadata addresses where it is running.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
@@ -130,18 +150,13 @@ def private_cluster(cores: int | None) -> Iterator[dict[str, Any]]:
             "HOME": home,
             "USERPROFILE": home,
             "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": _TOKEN,
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_TOKEN": token,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if on_loopback else "1",
         }
         before = dict(os.environ)
         os.environ.update(private)
         try:
-            yield {
-                "num_cpus": cores or usable_cores(),
-                "include_dashboard": False,
-                "object_store_memory": _OBJECT_STORE_BYTES,
-                "_temp_dir": home,
-            }
+            yield home
         finally:
             for name in private:
                 del os.environ[name]

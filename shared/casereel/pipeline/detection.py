@@ -48,6 +48,8 @@ def detect(store: Store, jobs: Sequence[Job], executor: Executor, listener: List
                 continue
             if isinstance(outcome, CasereelError):
                 job.error, chunks = outcome, list(job.todo_s)
+            else:
+                listener.analysed(sum(chunk.stop - chunk.first for chunk in chunks))
             listener.advance(sum(job.todo_s.pop(chunk) for chunk in chunks))
             if not job.todo_s:
                 yield _conclude(store, job)
@@ -57,13 +59,13 @@ def _plan(store: Store, job: Job) -> None:
     recording_id = job.source.recording_id
     try:
         index = job.source.load_index()
-        done = store.objects.names(keys.chunks(recording_id, job.method.key(recording_id)))
+        done = store.objects.keys(keys.chunks(recording_id, job.method.key(recording_id)))
     except CasereelError as error:
         job.error = error
         return
     for first, stop in sampling.chunk_bounds(index):
         job.chunks.append(chunk := Chunk(source=job.source, method=job.method, first=first, stop=stop))
-        if chunk.key.rpartition("/")[2] not in done:
+        if chunk.key not in done:
             job.todo_s[chunk] = float(index.end_s[stop - 1] - index.start_s[first])
 
 

@@ -33,6 +33,13 @@ class Executor(ABC):
     def close(self) -> None:
         """Stop at once. Tasks in flight are lost."""
 
+    def cancel(self, future: Future[Any]) -> None:
+        """Hasten a task's end. Its future is done only once it can write no more."""
+        future.cancel()
+
+    def refresh(self) -> None:  # noqa: B027
+        """Take note of workers that have come or gone."""
+
     def unreachable(self, objects: Objects, files: Sequence[File]) -> dict[File, str]:
         """The files that some worker cannot read, and why. Raises if one cannot use the store."""
         return {}

@@ -97,17 +97,19 @@ def _publish(
     """False if another process changed the case meanwhile. `holes` are absent recordings, of unknown length."""
     profile = profile_of(case, given)
     rules = profile.rules(classes_of(analyses.values()))
-    timeline_key = content_key(
+    first = next(iter(analyses.values()))
+    content = content_key(
         RULES_VERSION,
         [row["key"] for row in analyses.values()],
         sorted(holes.items()),
         [asdict(rule) for rule in rules],
         profile.timeline.model_dump(),
     )
+    timeline_key = keys.timeline_folder(first["recording"], content)
 
     def current() -> sqlite3.Row | None:
-        query = "SELECT id FROM runs JOIN cases ON run = id WHERE key = ? AND timeline = ? AND runs.profile = ?"
-        return store.row(query, case["key"], timeline_key, profile.name)
+        query = "SELECT id FROM runs JOIN cases ON run = id WHERE (key, timeline, model, runs.profile) = (?, ?, ?, ?)"
+        return store.row(query, case["key"], timeline_key, first["model"], profile.name)
 
     rows = {} if current() else _compute(store, timeline_key, members, analyses, holes, profile, rules)
     with store.transaction():

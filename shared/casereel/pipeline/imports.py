@@ -18,10 +18,12 @@ from casereel.schema import defaults, tables
 from casereel.schema.errors import CasereelError, UsageError, about
 from casereel.schema.names import content_key
 from casereel.schema.profile import Profile
+from casereel.store import garbage
 from casereel.store.store import Store
 
 
 def import_detections(store: Store, paths: Sequence[Path], profile: Profile | None, listener: Listener) -> list[str]:
+    garbage.sweep(store, timeout_s=-1)  # or it could later remove what this import writes
     found = find_files(paths, frozenset({".csv", ".tsv"}))
     for problem in found.problems:
         listener.problem(problem)

@@ -7,7 +7,7 @@ from functools import partial
 
 from casereel.cases import register
 from casereel.cases.chapters import recording_order
-from casereel.cases.files import File, content_id, head_id
+from casereel.cases.files import AnyFile, File, content_id, head_id
 from casereel.cases.register import Arrival
 from casereel.pipeline.executor import Executor, Outcome
 from casereel.pipeline.listener import Listener
@@ -46,12 +46,12 @@ def take_in(store: Store, files: Sequence[File], executor: Executor, listener: L
             for position, file in enumerate(new):
                 for ahead in new[position : position + executor.cores + 1]:
                     if ahead not in started:
-                        started[ahead] = hashers.submit(identify, ahead), executor.submit(partial(_probe, ahead))
+                        started[ahead] = hashers.submit(identify, ahead), executor.submit(partial(probe, ahead))
                 try:
-                    arrival = _arrival(store, file, *started.pop(file), listener)
-                    if note := register.register(store, arrival):
+                    arrived = _arrival(store, file, *started.pop(file), listener)
+                    if note := register.register(store, arrived):
                         listener.note(note)
-                    recordings[file] = arrival.id
+                    recordings[file] = arrived.id
                 except CasereelError as error:
                     listener.problem(about(file.path, error))
         finally:
@@ -70,8 +70,14 @@ def _arrival(
         identity.result()
     file.require_unchanged()
     if isinstance(outcome, CasereelError):
+        listener.problem(about(file.path, outcome))
+    return arrival(store, file, recording_id, head, outcome)
+
+
+def arrival(store: Store, file: AnyFile, recording_id: str, head: str | None, outcome: Outcome[bytes]) -> Arrival:
+    """`outcome` is that of `probe`."""
+    if isinstance(outcome, CasereelError):
         message = about(file.path, outcome)
-        listener.problem(message)
         return Arrival(file=file, id=recording_id, head=head, error=message.replace(str(file.path), file.name))
     store.objects.put(keys.index(recording_id), outcome)
     index = VideoIndex.from_bytes(outcome)
@@ -86,7 +92,9 @@ def _arrival(
     )
 
 
-def _probe(file: File) -> bytes:
-    from casereel.video.probe import probe
+def probe(file: AnyFile) -> bytes:
+    """A worker's task."""
+    from casereel.video.probe import probe as index_of
 
-    return probe(file.path).to_bytes()
+    with file.reading():
+        return index_of(file.path).to_bytes()

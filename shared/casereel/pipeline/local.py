@@ -20,7 +20,9 @@ _SPAWN = multiprocessing.get_context("spawn")
 class LocalPool(Executor):
     """Workers start when first needed, so a run with nothing to do starts none."""
 
-    def __init__(self, cores: int | None = None) -> None:
+    def __init__(self, cores: int | None = None, *, setup: Task[object] = int) -> None:
+        """Each worker calls `setup` before its first task."""
+        self._setup = setup
         self.cores = cores or usable_cores()
         self._lanes = {False: ThreadPoolExecutor(self.cores), True: ThreadPoolExecutor(1)}
         self._own = threading.local()
@@ -62,16 +64,17 @@ class LocalPool(Executor):
                 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             ours, theirs = _SPAWN.Pipe()
             with theirs:
-                process = _SPAWN.Process(target=_serve, args=(theirs,), daemon=True)
+                process = _SPAWN.Process(target=_serve, args=(theirs, self._setup), daemon=True)
                 process.start()
             self._processes.append(process)
             return ours
 
 
-def _serve(pipe: Connection[Any, Any]) -> None:
+def _serve(pipe: Connection[Any, Any], setup: Task[object]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)  # standard output is for results
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    setup()
     try:
         while True:
             pipe.send(attempt(pipe.recv()))

@@ -8,12 +8,11 @@ from casereel.cases.files import File, content_id
 from casereel.detect.card import ModelCard
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
+from casereel.schema.defaults import MAX_MODEL_BYTES
 from casereel.schema.errors import CasereelError, Fault, UsageError, naming
 from casereel.store import keys
 from casereel.store.objects import Objects
 from casereel.store.store import Store
-
-_MAX_BYTES = 2 << 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +27,8 @@ def model_file(path: Path) -> File:
         file = File.at(path)
     except CasereelError as error:
         raise UsageError(f"{error} Give --model a YOLO .pt file; casereel downloads none.") from None
-    if file.size > _MAX_BYTES:
-        raise UsageError(f"{path}: over {_MAX_BYTES >> 30} GiB, so it is not a YOLO model.")
+    if file.size > MAX_MODEL_BYTES:
+        raise UsageError(f"{path}: over {MAX_MODEL_BYTES >> 30} GiB, so it is not a YOLO model.")
     return file
 
 
@@ -42,12 +41,14 @@ def add_model(store: Store, file: File, listener: Listener) -> Model:
                 with LocalPool(1) as pool:  # a process of its own, so that torch does not stay in memory
                     pool.call(partial(_convert, store.objects, model_id, file))
     except Fault as error:
-        raise Fault(f"{file.path}: {error}") from None
+        raise type(error)(f"{file.path}: {error}") from None
     except CasereelError as error:
         raise UsageError(error) from None
-    return Model(
-        id=model_id, name=Path(file.name).stem, card=ModelCard.from_json(store.objects.get(keys.card(model_id)))
-    )
+    return stored_model(store, model_id, Path(file.name).stem)
+
+
+def stored_model(store: Store, model_id: str, name: str) -> Model:
+    return Model(id=model_id, name=name, card=ModelCard.from_json(store.objects.get(keys.card(model_id))))
 
 
 def _convert(objects: Objects, model_id: str, file: File) -> None:

@@ -3,11 +3,11 @@
 import sqlite3
 from collections.abc import Sequence
 
-from casereel.cases import catalog, regroup
+from casereel.cases import catalog, queue, regroup
 from casereel.detect.card import ModelCard
 from casereel.pipeline import finish
 from casereel.pipeline.listener import Listener
-from casereel.schema.errors import CasereelError, UsageError, about
+from casereel.schema.errors import CasereelError, Outage, UsageError, about
 from casereel.schema.profile import Profile
 from casereel.store import keys
 from casereel.store.store import Store
@@ -45,7 +45,9 @@ def join(store: Store, case_ids: Sequence[str], name: str | None) -> list[str]:
         if name is not None:
             catalog.rename(store, cases[0], name)
         try:
-            finish.finish_case(store, cases[0])
+            _finish_or_queue(store, cases[0])
+        except Outage:
+            raise
         except CasereelError as error:
             raise UsageError(f"{about(case_ids[0], error)} Nothing was joined.") from None
     return cases[:1]
@@ -55,8 +57,19 @@ def split(store: Store, case_id: str, at: Sequence[str]) -> list[str]:
     with store.transaction():
         cases = regroup.split(store, catalog.case_named(store, case_id), at)
         for key in cases:
-            finish.finish_case(store, key)
+            _finish_or_queue(store, key)
     return cases
+
+
+def rename(store: Store, case_id: str, name: str) -> list[str]:
+    key = catalog.case_named(store, case_id)["key"]
+    catalog.rename(store, key, name)
+    return [key]
+
+
+def _finish_or_queue(store: Store, key: str) -> None:
+    if not finish.finish_case(store, key) and (order := queue.last_order(store, key)):
+        queue.add(store, key, order)
 
 
 def note_unseen_classes(profile: Profile, classes: Sequence[str], listener: Listener) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from casereel.cases.files import File
+from casereel.cases.files import AnyFile
 from casereel.store import keys
 from casereel.store.objects import Objects
 from casereel.video.index import VideoIndex
@@ -12,7 +12,7 @@ from casereel.video.index import VideoIndex
 class Source:
     objects: Objects
     recording_id: str
-    file: File
+    file: AnyFile
 
     def load_index(self) -> VideoIndex:
         return VideoIndex.from_bytes(self.objects.get(keys.index(self.recording_id)))

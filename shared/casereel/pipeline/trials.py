@@ -20,9 +20,9 @@ _CONFIDENCE_TOLERANCE, _BOX_TOLERANCE_PX = 0.01, 1.0
 
 
 def classes_seen(sample: Sample, method: Method) -> Seen:
-    footage = worker.footage(sample.source, method)
-    detector = worker.detector(sample.source.objects, method, footage.letterbox)
-    found = (detector.detect(picture) for _, picture in footage.reader.pictures(sample.frames))
+    with worker.footage(sample.source, method) as footage:
+        detector = worker.detector(sample.source.objects, method, footage.letterbox)
+        found = [detector.detect(picture) for _, picture in footage.reader.pictures(sample.frames)]
     return [boxes.class_index[boxes.confidence >= defaults.THRESHOLD].tolist() for boxes in found]
 
 
@@ -47,7 +47,8 @@ def try_gpu(sample: Sample, method: Method) -> GpuTrial:
         if obstacle := nvidia.obstacle(card, architectures) if card else "no NVIDIA card answers.":
             return GpuTrial(obstacle=obstacle)
 
-    letterbox = worker.footage(sample.source, method).letterbox
+    with worker.footage(sample.source, method) as footage:
+        letterbox = footage.letterbox
     canvases = _canvases(sample, method)
     cpu, gpu, half = (
         worker.detector(sample.source.objects, replace(method, backend=backend), letterbox)
@@ -65,5 +66,5 @@ def try_gpu(sample: Sample, method: Method) -> GpuTrial:
 
 
 def _canvases(sample: Sample, method: Method) -> list[Picture]:
-    footage = worker.footage(sample.source, method)
-    return [footage.letterbox.pad(picture) for _, picture in footage.reader.pictures(sample.frames)]
+    with worker.footage(sample.source, method) as footage:
+        return [footage.letterbox.pad(picture) for _, picture in footage.reader.pictures(sample.frames)]

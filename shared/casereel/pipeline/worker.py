@@ -1,6 +1,8 @@
 """What a worker keeps between tasks: its model, and the recording it has open. Only workers import this."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,9 +31,18 @@ class Footage:
     letterbox: Letterbox
 
 
-def footage(source: Source, method: Method) -> Footage:
+@contextmanager
+def footage(source: Source, method: Method) -> Iterator[Footage]:
     """Each thread has its own. It stays open, because opening a long MP4 costs as much as a few inferences."""
-    source.file.require_unchanged()
+    try:
+        with source.file.reading():
+            yield _open(source, method)
+    except BaseException:
+        _own.wanted = None  # its demuxer may be in any state
+        raise
+
+
+def _open(source: Source, method: Method) -> Footage:
     wanted = (source, method.model_id, method.imgsz)
     if getattr(_own, "wanted", None) != wanted:
         index = _index(source)
@@ -51,7 +62,7 @@ def detector(objects: Objects, method: Method, letterbox: Letterbox) -> Detector
     return Detector(engine=engine, card=_card(objects, method.model_id), letterbox=letterbox)
 
 
-@lru_cache(1)
+@lru_cache(4)
 def _index(source: Source) -> VideoIndex:
     return source.load_index()
 

@@ -1,7 +1,7 @@
 """Running a query over a store's views."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -9,11 +9,13 @@ from typing import Any
 
 import duckdb
 
+from casereel.query import guard
 from casereel.query.views import VIEWS, create_views
-from casereel.schema.errors import CasereelError, UsageError
+from casereel.schema.errors import CasereelError, Outage, UsageError
 from casereel.store.store import Store
 
 _READING = ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN], [duckdb.StatementType.MULTI])  # a PIVOT
+_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _BATCH_ROWS = 10_000
 
 
@@ -25,27 +27,48 @@ class Result:
 
 @contextmanager
 def query(store: Store, text: str) -> Iterator[Result]:
-    """One SELECT. Its rows are fetched as they are read, inside the `with`."""
+    """One SELECT, for someone who owns the store. Its rows are fetched as they are read, inside the `with`."""
+    try:
+        with executed(store, text) as db:
+            yield fetched(db)
+    except MemoryError:
+        raise CasereelError("The query needs more memory than this machine has.") from None
+
+
+@contextmanager
+def executed(
+    store: Store, text: str, *, confined: Mapping[str, Any] | None = None
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """`confined` gives DuckDB's limits, and shuts out everything but the views."""
     with tempfile.TemporaryDirectory() as spill:
-        offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         try:
-            with duckdb.connect(config={**offline, "temp_directory": spill}) as db:
-                statements = db.extract_statements(text)
-                if [statement.type for statement in statements] not in _READING:
+            with duckdb.connect(config={**_OFFLINE, "temp_directory": spill, **(confined or {})}) as db:
+                if "\0" in text or [statement.type for statement in db.extract_statements(text)] not in _READING:
                     raise UsageError(f"Give one SELECT over the views: {', '.join(VIEWS)}.")
-                db.execute("SET enable_progress_bar = false")
-                create_views(db, store, text)
-                columns = [column[0] for column in db.execute(text).description]
-                first = db.fetchmany(_BATCH_ROWS)  # so that most errors come before any output
-                rest = chain.from_iterable(iter(lambda: db.fetchmany(_BATCH_ROWS), [])) if first else ()
-                yield Result(columns=columns, rows=chain(first, rest))
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise CasereelError(_first_lines(error)) from None
-        except duckdb.Error as error:
-            if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):
-                raise UsageError(f"{str(error).splitlines()[0]} The views are {', '.join(VIEWS)}.") from None
-            raise UsageError(_first_lines(error)) from None
+                if confined:
+                    guard.check(db, text)
+                db.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+                create_views(db, store, text, through_arrow=bool(confined))
+                if confined:
+                    db.execute("SET enable_external_access = false; SET lock_configuration = true")
+                yield db.execute(text)
+        except (duckdb.Error, OverflowError) as error:
+            raise explained(error) from None
 
 
-def _first_lines(error: duckdb.Error) -> str:
-    return " ".join(str(error).partition("\n\n")[0].split())
+def fetched(db: duckdb.DuckDBPyConnection) -> Result:
+    columns = [column[0] for column in db.description]
+    first = db.fetchmany(_BATCH_ROWS)  # so that most errors come before any output
+    rest = chain.from_iterable(iter(lambda: db.fetchmany(_BATCH_ROWS), [])) if first else ()
+    return Result(columns=columns, rows=chain(first, rest))
+
+
+def explained(error: Exception) -> Exception:
+    text = " ".join(str(error).partition("\n\n")[0].split())[:1000]
+    if any(sign in text for sign in ("Out of Memory", "Out of memory", "bad_alloc")):
+        return MemoryError()
+    if "arrow_scan" in text or "AWS Error" in text:
+        return Outage("cannot read the store's objects just now. Try again.")
+    if isinstance(error, duckdb.CatalogException) and "Table with name" in text:
+        return UsageError(f"{str(error).splitlines()[0]} The views are {', '.join(VIEWS)}.")
+    return (CasereelError if isinstance(error, duckdb.IOException) else UsageError)(text)

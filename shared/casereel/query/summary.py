@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from casereel.store.store import Store
 
 COLUMNS = ("case_id", "status", "recordings", "duration_s", "coverage_pct", "instrument_pct", "swap_count")
 
 
-def summarise(store: Store, case_keys: Sequence[str] | None = None) -> list[tuple[object, ...]]:
+def summarise(store: Store, case_keys: Sequence[str] | None = None) -> list[dict[str, Any]]:
     rows = store.rows(
         """SELECT case_id, cases.status,
                   (SELECT count(position) FROM recordings WHERE recordings.case_key = cases.key),
@@ -18,4 +19,4 @@ def summarise(store: Store, case_keys: Sequence[str] | None = None) -> list[tupl
         case_keys is None,
         json.dumps(case_keys),
     )
-    return list(map(tuple, rows))
+    return [dict(zip(COLUMNS, row, strict=True)) for row in rows]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
 
 
 class CasereelError(Exception):
@@ -17,17 +16,34 @@ class Fault(CasereelError):
     """The store or a worker failed. Its text lacks the input, which the caller adds with `about`."""
 
 
-def about(name: str | PathLike[str], error: CasereelError) -> str:
+class Outage(Fault):
+    """The store or the cluster is out of order. The same work can succeed later."""
+
+
+class NoSpace(Outage):
+    """A disk is full, or would be."""
+
+
+class NotFound(UsageError):
+    """Nothing has the name that was given."""
+
+
+def about(name: object, error: CasereelError) -> str:
     return f"{name}: {error}" if isinstance(error, Fault) else str(error)
 
 
 @contextmanager
-def naming(path: str | PathLike[str], kind: type[CasereelError] = CasereelError) -> Iterator[None]:
+def naming(path: object, kind: type[CasereelError] = CasereelError) -> Iterator[None]:
     """Report what the operating system refuses as an error that names `path`."""
     try:
         yield
     except OSError as error:
         raise kind(f"{path}: {error.strerror or error}.") from error
+
+
+def size_text(count: float) -> str:
+    unit, scale = next(((name, size) for name, size in (("TB", 1e12), ("GB", 1e9)) if count >= size), ("MB", 1e6))
+    return f"{count / scale:.1f} {unit}"
 
 
 def clock_text(seconds: float) -> str:

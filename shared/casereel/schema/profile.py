@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
@@ -126,7 +126,10 @@ class Profile(Settings):
 
 def read_profile(path: Path) -> Profile:
     with naming(path, UsageError), path.open("rb") as file:
-        content = file.read(defaults.MAX_PROFILE_BYTES + 1)
+        return parse_profile(file.read(defaults.MAX_PROFILE_BYTES + 1), path)
+
+
+def parse_profile(content: bytes, path: PurePath) -> Profile:
     if len(content) > defaults.MAX_PROFILE_BYTES:
         raise UsageError(f"{path}: over {defaults.MAX_PROFILE_BYTES >> 20} MiB, so it is not a profile.")
     try:

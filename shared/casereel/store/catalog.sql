@@ -5,15 +5,32 @@ CREATE TABLE cases (
     error TEXT,
     profile TEXT,                      -- JSON: the last one used
     begun TEXT,                        -- JSON: the model and back end that its detection began with
-    run INTEGER REFERENCES runs        -- its current result
+    run INTEGER REFERENCES runs,       -- its current result
+    former_names TEXT NOT NULL DEFAULT '[]',  -- JSON: erasure takes them out of the audit log
+    last_order TEXT,                   -- JSON: how the service was last asked to analyse it
+    failure TEXT                       -- why that failed, even if an earlier result stands
 ) STRICT;
+CREATE INDEX cases_by_run ON cases (run);
+
+-- JSON values: the store's id, where its objects lie, the retention rule, the coordinator's last report.
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+
+-- It rises whenever a view may have changed, so that readers know when their caches are stale.
+CREATE TABLE revision (number INTEGER NOT NULL) STRICT;
+INSERT INTO revision VALUES (0);
+CREATE TRIGGER case_changed AFTER UPDATE OF case_id, status, run ON cases
+WHEN old.run NOT NULL OR new.run NOT NULL
+BEGIN UPDATE revision SET number = number + 1; END;
+CREATE TRIGGER case_removed AFTER DELETE ON cases
+BEGIN UPDATE revision SET number = number + 1; END;
 
 CREATE TABLE recordings (
     id TEXT PRIMARY KEY,
     case_key TEXT NOT NULL REFERENCES cases,
     position INTEGER,                  -- in its case; NULL once a fuller copy has taken its place
+    copy_of TEXT,                      -- that fuller copy
     name TEXT NOT NULL,
-    path BLOB,                         -- where it was last seen; NULL for imported detections
+    path BLOB,                         -- where it was last seen; NULL for uploads and imported detections
     size INTEGER NOT NULL,
     head TEXT,                         -- a digest of its first bytes, which finds fuller copies
     error TEXT,                        -- why nothing of it can be read
@@ -25,6 +42,7 @@ CREATE TABLE recordings (
 ) STRICT;
 CREATE INDEX recordings_of_case ON recordings (case_key, position);
 CREATE INDEX recordings_by_head ON recordings (head);
+CREATE INDEX copies ON recordings (copy_of) WHERE copy_of NOT NULL;
 
 -- What a file held when it was last read, so that it need not be read again.
 CREATE TABLE files (
@@ -35,6 +53,7 @@ CREATE TABLE files (
     recording TEXT NOT NULL REFERENCES recordings,
     PRIMARY KEY (folder, name)
 ) STRICT;
+CREATE INDEX files_of_recording ON files (recording);
 
 -- What `auto` has settled on.
 CREATE TABLE precisions (
@@ -66,9 +85,9 @@ CREATE TABLE analyses (
 
 -- One result of a case.
 CREATE TABLE runs (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     case_key TEXT NOT NULL REFERENCES cases,
-    timeline TEXT NOT NULL,
+    timeline TEXT NOT NULL,            -- the folder of its objects
     finished_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%d %H:%M:%f')),
     status TEXT NOT NULL,
     error TEXT,
@@ -129,4 +148,84 @@ CREATE TABLE run_instruments (
     visible_s REAL NOT NULL,
     bout_count INTEGER NOT NULL,
     PRIMARY KEY (run, class_name)
+) STRICT;
+
+-- The tables below are the service's. Their times are seconds since 1970.
+
+CREATE TABLE models (
+    name TEXT PRIMARY KEY,
+    model_id TEXT NOT NULL,
+    classes TEXT NOT NULL,             -- JSON
+    profile TEXT NOT NULL,             -- JSON
+    is_default INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE uploads (
+    id TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,               -- a token's name
+    fingerprint TEXT,                  -- the client's name for the file, by which it resumes
+    size INTEGER NOT NULL,
+    received INTEGER NOT NULL DEFAULT 0,
+    digests BLOB NOT NULL DEFAULT x'', -- the SHA-256 of each block that is stored
+    expected TEXT,                     -- the recording's id, if the client gave it
+    recording TEXT,                    -- its id, once all has arrived
+    is_kept INTEGER NOT NULL DEFAULT 0,  -- its blocks are that recording's video
+    touched_at REAL NOT NULL
+) STRICT;
+CREATE INDEX uploads_by_fingerprint ON uploads (fingerprint);
+CREATE INDEX uploads_of_recording ON uploads (recording);
+
+CREATE TABLE batches (
+    id TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    case_order TEXT NOT NULL,          -- JSON: how its cases are to be analysed
+    case_per_folder INTEGER NOT NULL,
+    declared_at REAL NOT NULL
+) STRICT;
+
+CREATE TABLE batch_files (
+    batch TEXT NOT NULL REFERENCES batches ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    bundle INTEGER NOT NULL,           -- files that make one case, and so wait for each other
+    folder TEXT NOT NULL,              -- a digest: the name of a folder is often a patient's
+    name TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    upload TEXT,
+    recording TEXT,                    -- set once it has arrived, or never will
+    is_abandoned INTEGER NOT NULL DEFAULT 0,
+    is_taken INTEGER NOT NULL DEFAULT 0,  -- it is in a case
+    note TEXT,
+    PRIMARY KEY (batch, position)
+) STRICT;
+CREATE INDEX waiting_files ON batch_files (batch, bundle) WHERE NOT is_taken;
+CREATE INDEX batch_files_by_upload ON batch_files (upload);
+CREATE INDEX batch_files_by_recording ON batch_files (recording);
+
+CREATE TABLE queue (
+    ticket INTEGER PRIMARY KEY AUTOINCREMENT,
+    case_key TEXT NOT NULL UNIQUE REFERENCES cases ON DELETE CASCADE,
+    model TEXT,                        -- NULL for the default
+    done_pct REAL,
+    obstacle TEXT
+) STRICT;
+
+-- Folders of objects that the catalog no longer refers to. A row goes once its folder has.
+CREATE TABLE garbage (folder TEXT PRIMARY KEY) STRICT;
+
+CREATE TABLE tokens (
+    digest TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    roles TEXT NOT NULL,               -- JSON
+    created_at REAL NOT NULL,
+    expires_at REAL,
+    revoked_at REAL
+) STRICT;
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY,
+    at REAL NOT NULL,
+    who TEXT NOT NULL,
+    action TEXT NOT NULL,
+    case_key TEXT,
+    detail TEXT
 ) STRICT;

@@ -1,29 +1,50 @@
 """Where each object lies. Keys hold no file names, because those often hold patients' names."""
 
 
+def model(model_id: str) -> str:
+    return f"models/{model_id}"
+
+
 def checkpoint(model_id: str) -> str:
-    return f"models/{model_id}/checkpoint.pt"
+    return f"{model(model_id)}/checkpoint.pt"
 
 
 def card(model_id: str) -> str:
-    return f"models/{model_id}/card.json"
+    return f"{model(model_id)}/card.json"
 
 
 def converted(model_id: str, precision: str) -> str:
-    return f"models/{model_id}/openvino-{'int8' if precision == 'int8' else 'float'}.zip"
+    return f"{model(model_id)}/openvino-{'int8' if precision == 'int8' else 'float'}.zip"
+
+
+def recording(recording_id: str) -> str:
+    """All that comes from a recording lies here, so that erasure finds it even if it was never published."""
+    return f"recordings/{recording_id}"
 
 
 def index(recording_id: str) -> str:
-    return f"recordings/{recording_id}/index.npz"
+    return f"{recording(recording_id)}/index.npz"
 
 
 def chunks(recording_id: str, analysis: str) -> str:
-    return f"recordings/{recording_id}/{analysis}/chunks"
+    return f"{recording(recording_id)}/{analysis}/chunks"
 
 
 def analysed(recording_id: str, analysis: str, table: str) -> str:
-    return f"recordings/{recording_id}/{analysis}/{table}.parquet"
+    return f"{recording(recording_id)}/{analysis}/{table}.parquet"
 
 
-def timeline(timeline_key: str, table: str) -> str:
-    return f"timelines/{timeline_key}/{table}.parquet"
+def timeline_folder(first_recording_id: str, content: str) -> str:
+    return f"{recording(first_recording_id)}/timeline-{content}"
+
+
+def timeline(folder: str, table: str) -> str:
+    return f"{folder}/{table}.parquet"
+
+
+def video(upload_id: str) -> str:
+    return f"video/{upload_id}"
+
+
+def block(upload_id: str, number: int) -> str:
+    return f"{video(upload_id)}/{number:06}"

@@ -19,9 +19,7 @@ def put_table(objects: Objects, key: str, table: pa.Table) -> None:
 
 def get_table(objects: Objects, key: str, columns: list[str] | None = None) -> pa.Table:
     try:
-        with pq.ParquetFile(objects.path(key), page_checksum_verification=True) as file:
+        with pq.ParquetFile(pa.BufferReader(objects.get(key)), page_checksum_verification=True) as file:
             return file.read(columns)
     except (OSError, pa.ArrowInvalid) as error:
-        raise Fault(
-            f"the store's object {objects.path(key)} is missing or damaged. Restore it from a backup."
-        ) from error
+        raise Fault(f"the store's object {key} is damaged. Restore it from a backup.") from error

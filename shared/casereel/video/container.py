@@ -9,22 +9,24 @@ from av.video.stream import VideoStream
 
 from casereel.schema import defaults
 from casereel.schema.errors import CasereelError, naming
+from casereel.schema.readable import Readable
 
 # FFmpeg would follow a playlist to whatever it names, and render a text file as video.
 _DEMUXERS = "mov,matroska,avi,mpegts,mpeg,mxf,asf,flv"
 BYTE_STREAMS = ("mpegts", "mpeg")  # no index, and a clock that may jump
 
 
-def open_recording(path: Path) -> InputContainer:
+def open_recording(path: Readable) -> InputContainer:
     with naming(path), path.open("rb") as file:
         head = file.read(64)
     try:
-        return av.open(path.absolute(), options={"format_whitelist": _DEMUXERS, "protocol_whitelist": "file"})
+        source = path.absolute() if isinstance(path, Path) else path.open("rb")
+        return av.open(source, "r", options={"format_whitelist": _DEMUXERS, "protocol_whitelist": "file"})
     except av.FFmpegError:
         raise CasereelError(f"{path}: {_why_not(head)}") from None
 
 
-def best_stream(container: InputContainer, path: Path) -> VideoStream:
+def best_stream(container: InputContainer, path: Readable) -> VideoStream:
     """The stream that a player would show. Cover art is not one."""
     stream = container.streams.best("video")
     if not isinstance(stream, VideoStream) or stream.disposition & Disposition.attached_pic:

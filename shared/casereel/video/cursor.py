@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import Any, cast
 
 import av
@@ -11,6 +10,7 @@ from av.container import InputContainer
 from av.video.codeccontext import VideoCodecContext
 
 from casereel.schema.errors import CasereelError
+from casereel.schema.readable import Readable
 from casereel.video.container import BYTE_STREAMS, open_recording
 from casereel.video.index import VideoIndex
 from casereel.video.packets import demux
@@ -24,7 +24,7 @@ _END_OF_SEQUENCE = b"\x0a\x80"
 class Cursor:
     """A demuxer and a decoder that move forward from a keyframe. A packet's number is passed through as its pts."""
 
-    def __init__(self, path: Path, index: VideoIndex) -> None:
+    def __init__(self, path: Readable, index: VideoIndex) -> None:
         self._path, self._index = path, index
         self._container: InputContainer | None = None
         self.reset()

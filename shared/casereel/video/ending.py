@@ -1,13 +1,12 @@
 """Whether a recording was cut off, and how long it should have been."""
 
-from pathlib import Path
-
 import numpy as np
 from av import time_base
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from casereel.schema.errors import clock_text
+from casereel.schema.readable import Readable
 from casereel.video.container import BYTE_STREAMS, open_recording
 from casereel.video.packets import Packets, demux
 
@@ -30,7 +29,7 @@ def declared_duration_s(container: InputContainer, stream: VideoStream, packets:
     return (container.duration or 0) / time_base
 
 
-def readable_share(path: Path, container: InputContainer, stream: VideoStream, packets: Packets) -> float:
+def readable_share(path: Readable, container: InputContainer, stream: VideoStream, packets: Packets) -> float:
     """How far into the file its packets reach. Without a table of frames, a demuxer may just stop at damage."""
     size = container.size or 0
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
-from pathlib import Path
 
 import av
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from casereel.schema.boxes import Flags, Floats, Ints
 from casereel.schema.errors import CasereelError
+from casereel.schema.readable import Readable
 from casereel.video import ending, timing
 from casereel.video.container import BYTE_STREAMS, best_stream, open_recording
 from casereel.video.index import GROUP, Display, VideoIndex
@@ -24,7 +24,7 @@ from casereel.video.picture import display_of
 _TRIAL_FRAMES = 6
 
 
-def probe(path: Path) -> VideoIndex:
+def probe(path: Readable) -> VideoIndex:
     try:
         with open_recording(path) as container:
             return _index(path, container, best_stream(container, path))
@@ -32,7 +32,7 @@ def probe(path: Path) -> VideoIndex:
         raise CasereelError(f"{path}: the video cannot be read ({error.strerror}).") from None
 
 
-def _index(path: Path, container: InputContainer, stream: VideoStream) -> VideoIndex:
+def _index(path: Readable, container: InputContainer, stream: VideoStream) -> VideoIndex:
     packets = read_packets(container, stream)
     sound_keyframes = np.flatnonzero(packets.keyframe & ~packets.ruined)
     first_packet = int(sound_keyframes[0]) if len(sound_keyframes) else 0
@@ -97,7 +97,7 @@ def _order_by_time(packets: Packets, times_s: Floats) -> Ints:
     return shown[np.argsort(times_s[shown], kind="stable")]
 
 
-def _decode(path: Path, first_packet: int, frame_limit: int | None) -> tuple[Ints, Display]:
+def _decode(path: Readable, first_packet: int, frame_limit: int | None) -> tuple[Ints, Display]:
     """Which packet each decoded frame came from, and how the first is displayed."""
     with open_recording(path) as container:
         stream = best_stream(container, path)
@@ -140,7 +140,7 @@ def _groups(packets: Packets, order: Ints, times_s: Floats, ticks: Floats, first
     return groups
 
 
-def _refreshes_gradually(path: Path, groups: NDArray[np.void]) -> bool:
+def _refreshes_gradually(path: Readable, groups: NDArray[np.void]) -> bool:
     """Live encoders mark P frames as keyframes. A picture is whole only when decoded from two of them earlier."""
     if len(groups) < 2:
         return False

@@ -1,9 +1,9 @@
 """Random access to a recording's pictures that decodes no more than they need."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from casereel.schema.boxes import Picture
+from casereel.schema.readable import Readable
 from casereel.video.cursor import Cursor
 from casereel.video.index import VideoIndex
 from casereel.video.picture import Painter
@@ -12,7 +12,7 @@ from casereel.video.picture import Painter
 class Reader:
     """Two cursors, so that one can look at the next keyframe while the other waits in the group before it."""
 
-    def __init__(self, path: Path, index: VideoIndex, size: tuple[int, int]) -> None:
+    def __init__(self, path: Readable, index: VideoIndex, size: tuple[int, int]) -> None:
         self.index = index
         self._painter = Painter(index.display, *size)
         self._cursors = [Cursor(path, index), Cursor(path, index)]

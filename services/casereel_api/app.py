@@ -1,0 +1,93 @@
+"""The application, and serving it."""
+
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry, Histogram
+
+from casereel import __version__
+from casereel.access.log import log
+from casereel.cases.uploads import Mismatch
+from casereel.query.sandbox import Limits
+from casereel.schema.errors import CasereelError, Fault, NoSpace, NotFound, UsageError
+from casereel_api.gate import ASSETS, Gate
+from casereel_api.routes import admin, batches, cases, metrics, operations, tables, tus
+from casereel_api.service import Service
+from casereel_api.shapes import Problem
+
+_STATUSES = {Mismatch: 460, NoSpace: 507, Fault: 503, NotFound: 404, UsageError: 400, CasereelError: 422}
+_MAX_BODY_BYTES = 1 << 20  # routes that take more say so
+
+
+def create_app(folder: Path, limits: Limits) -> FastAPI:
+    service = Service(folder, limits)
+    service.store.serve_many()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with service.queries:
+            yield
+
+    app = FastAPIOffline(
+        title="casereel",
+        version=__version__,
+        summary="Upload operating-room recordings, and ask for their timelines and metrics.",
+        redoc_url=None,
+        static_url=ASSETS,
+        swagger_ui_parameters={"validatorUrl": None},  # or the page would send its address to swagger.io
+        telemetry=dict.fromkeys(("tracing", "metrics", "logs", "operation_spans", "auto_configure"), False),
+        max_body_size=_MAX_BODY_BYTES,
+        responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
+    )
+    app.state.service, app.state.registry = service, CollectorRegistry()
+    for routes in (metrics, cases, tables, batches, tus, admin, operations):
+        app.include_router(routes.router)
+    app.add_exception_handler(CasereelError, _refuse)
+    app.add_exception_handler(RequestValidationError, _refuse)
+    timings = Histogram("casereel_request_seconds", "Requests", ("route", "status"), registry=app.state.registry)
+    app.add_middleware(Gate, service=service, timings=timings)
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise UsageError(f"{host}:{port}: cannot listen there. {str(error.strerror).partition(' (')[0]}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(app: FastAPI, listener: socket.socket, tls: tuple[Path, Path] | None) -> None:
+    files: dict[str, Any] = {"ssl_certfile": tls[0], "ssl_keyfile": tls[1]} if tls else {}
+    quiet: dict[str, Any] = {"log_config": None, "log_level": "critical", "access_log": False, "server_header": False}
+    config = uvicorn.Config(app, ws="none", proxy_headers=False, timeout_graceful_shutdown=3, **quiet, **files)
+    try:
+        config.load()
+    except (OSError, ssl.SSLError) as error:
+        raise UsageError(f"{' and '.join(map(str, tls or ()))}: not a PEM certificate and its key: {error}.") from None
+    host, port = listener.getsockname()[:2]
+    log("listening", url=f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}")
+    uvicorn.Server(config).run([listener])
+
+
+async def _refuse(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):
+        fault = error.errors()[0]
+        detail, status = f"{'.'.join(map(str, fault['loc']))[:200]}: {fault['msg']}.", 422
+    else:
+        detail, status = str(error), next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+    retry = {"Retry-After": "5"} if status == 503 else None
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, retry)

@@ -1,0 +1,67 @@
+"""Where a command works, on a store or through the service, and how it prints what comes back."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from casereel.query.formats import WRITERS
+from casereel.store.store import Store
+
+if TYPE_CHECKING:
+    from casereel.schema.profile import Profile
+    from casereel_cli.client import Client
+
+LOCAL_USER = "(command line)"  # in the audit log, for someone who has the store's folder
+
+
+def store_of(arguments: Namespace, *, create: bool = False) -> Store:
+    return Store(arguments.store or arguments.outer_store or arguments.usual_store, create=create)
+
+
+def client_of(arguments: Namespace) -> Client | None:
+    """`--store` overrides the environment's address."""
+    names_store = arguments.store or arguments.outer_store
+    if not (url := arguments.url or arguments.outer_url or (not names_store and os.environ.get("CASEREEL_URL"))):
+        return None
+    from casereel_cli.client import Client
+
+    return Client(url)
+
+
+def ask(
+    arguments: Namespace,
+    local: Callable[[Store], Any],
+    method: str,
+    *path: str,
+    body: object = None,
+    create: bool = False,
+) -> Any:
+    """The service's answer on a route, or that of the function behind the route. Every other step is users' text."""
+    if client := client_of(arguments):
+        from casereel_cli.client import step
+
+        return client.call(method, "/".join(step(part) if place % 2 else part for place, part in enumerate(path)), body)
+    with store_of(arguments, create=create) as store:
+        return local(store)
+
+
+def profile_of(arguments: Namespace) -> Profile | None:
+    from casereel.schema.profile import read_profile
+
+    return read_profile(arguments.profile) if arguments.profile else None
+
+
+def show(arguments: Namespace, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> int:
+    def cell(value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) and arguments.format != "json" else value
+
+    WRITERS[arguments.format](columns, [[cell(row[name]) for name in columns] for row in rows], sys.stdout)
+    return 0
+
+
+def show_one(result: Mapping[str, Any]) -> int:
+    print(json.dumps(result))
+    return 0

@@ -1,0 +1,1 @@
+"""Takes queued work and fans it out, on Ray or on this machine's cores."""

@@ -1,0 +1,1 @@
+"""Who may do what, and what the service's log may say."""

@@ -1,0 +1,36 @@
+"""Who uploaded, asked, watched and erased what. A case is entered by its opaque key."""
+
+import re
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from casereel.store.store import Store
+
+_SHORT_NAME = 4  # a name such as `1` is taken out only where it is quoted
+
+
+def record(store: Store, who: str, action: str, *, case_key: str | None = None, detail: str | None = None) -> None:
+    store.insert("audit", {"at": time.time(), "who": who, "action": action, "case_key": case_key, "detail": detail})
+
+
+def entries(store: Store, *, who: str | None, action: str | None, limit: int, offset: int = 0) -> list[dict[str, Any]]:
+    """Newest first."""
+    query = """SELECT strftime('%FT%TZ', at, 'unixepoch') AS at, who, action, case_id, case_key, detail
+               FROM audit LEFT JOIN cases ON key = case_key
+               WHERE who = ifnull(?, who) AND action = ifnull(?, action) ORDER BY id DESC LIMIT ? OFFSET ?"""
+    return list(map(dict, store.rows(query, who, action, limit, offset)))
+
+
+def redact(store: Store, names: Iterable[str]) -> None:
+    """Queries can name a case, and its name can be a patient's."""
+    spellings = {spelling for name in names for spelling in (name, name.replace("'", "''")) if name}
+    patterns = [
+        rf"(?<=['\"%]){text}(?=['\"%])" if len(name) < _SHORT_NAME else rf"(?<![^\W_]){text}(?![^\W_])"
+        for name in sorted(spellings, key=len, reverse=True)
+        for text in [re.escape(name)]
+    ]
+    found = re.compile("|".join(patterns), re.IGNORECASE)
+    for number, detail in store.rows("SELECT id, detail FROM audit WHERE action = 'query' AND detail NOT NULL"):
+        if found.search(detail):
+            store.rows("UPDATE audit SET detail = ? WHERE id = ?", found.sub("[erased]", detail), number)
