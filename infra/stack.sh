@@ -57,18 +57,18 @@ new_token() {
 
 case $action in
 up)
-    if [ "$mode" = local ]; then
-        local_stack up
-    else
-        docker info >/dev/null 2>&1 || fail "Docker is not running here. \`make up-local\` needs none."
-        owned "$DATA_DIR/store" "$DATA_DIR/objects"
-        docker compose build
-        docker compose up --detach --wait --remove-orphans --scale "worker=$WORKERS"
-    fi
+    [ "$mode" = local ] || docker info >/dev/null 2>&1 || fail "Docker is not running here. \`make up-local\` needs none."
     for name in $REMEMBERED; do
         value=$(printenv "$name") && echo "[ -n \"\${$name:-}\" ] || $name=$(quoted "$value")"
     done >"$DATA_DIR/settings.sh" || true
     echo "LAST_MODE=$mode" >>"$DATA_DIR/settings.sh"
+    if [ "$mode" = local ]; then
+        local_stack up
+    else
+        owned "$DATA_DIR/store" "$DATA_DIR/objects"
+        docker compose build
+        docker compose up --detach --wait --remove-orphans --scale "worker=$WORKERS"
+    fi
     [ -s "$DATA_DIR/admin-token" ] || new_token
     url=http://127.0.0.1:$PORT
     [ "${TLS_DIR:-off}" = off ] || url=https://$(hostname):$PORT

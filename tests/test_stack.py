@@ -107,7 +107,8 @@ def weather(stack, operation, folder, name, fault):
     def watch():
         while not over.wait(0.5):
             with suppress(httpx.TransportError):
-                sql = f"SELECT count(*) AS n FROM frames WHERE case_id IN ('{running.stem}', '{arriving.stem}') GROUP BY case_id"
+                own = f"case_id IN ('{running.stem}', '{arriving.stem}')"
+                sql = f"SELECT count(*) AS n FROM frames WHERE {own} GROUP BY case_id"
                 answer = stack.http.post("/v1/sql", json={"sql": sql})
                 counts.update(row["n"] for row in answer.json()) if answer.is_success else None
 

@@ -28,7 +28,7 @@ _STATUSES = {Mismatch: 460, NoSpace: 507, Fault: 503, NotFound: 404, UsageError:
 _MAX_BODY_BYTES = 1 << 20  # routes that take more say so
 
 
-def create_app(folder: Path, limits: Limits) -> FastAPI:
+def create_app(folder: Path, limits: Limits) -> Gate:
     service = Service(folder, limits)
     service.store.serve_many()
 
@@ -55,9 +55,9 @@ def create_app(folder: Path, limits: Limits) -> FastAPI:
         app.include_router(routes.router)
     app.add_exception_handler(CasereelError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
+    app.add_exception_handler(Exception, _apologise)
     timings = Histogram("casereel_request_seconds", "Requests", ("route", "status"), registry=app.state.registry)
-    app.add_middleware(Gate, service=service, timings=timings)
-    return app
+    return Gate(app, service, timings)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -70,7 +70,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(app: FastAPI, listener: socket.socket, tls: tuple[Path, Path] | None) -> None:
+def serve(app: Gate, listener: socket.socket, tls: tuple[Path, Path] | None) -> None:
     files: dict[str, Any] = {"ssl_certfile": tls[0], "ssl_keyfile": tls[1]} if tls else {}
     quiet: dict[str, Any] = {"log_config": None, "log_level": "critical", "access_log": False, "server_header": False}
     config = uvicorn.Config(app, ws="none", proxy_headers=False, timeout_graceful_shutdown=3, **quiet, **files)
@@ -81,6 +81,10 @@ def serve(app: FastAPI, listener: socket.socket, tls: tuple[Path, Path] | None) 
     host, port = listener.getsockname()[:2]
     log("listening", url=f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}")
     uvicorn.Server(config).run([listener])
+
+
+async def _apologise(_: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": f"An unexpected {type(error).__name__}. The service's log says where."}, 500)
 
 
 async def _refuse(_: Request, error: Exception) -> JSONResponse:

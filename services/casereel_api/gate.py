@@ -1,6 +1,5 @@
 """Every request passes here first. Without a token it gets no further, and none of its body is read."""
 
-import errno
 import time
 
 from prometheus_client import Histogram
@@ -10,7 +9,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from casereel.access import tokens
 from casereel.access.log import log, log_bug
-from casereel.schema.errors import Outage
 from casereel_api.routes.tus import PREFIX, VERSION
 from casereel_api.service import Service
 
@@ -45,11 +43,10 @@ class Gate:
         try:
             await (self._refusal(scope, headers) or self._app)(scope, receive, stamped)
         except Exception as error:
-            passes = isinstance(error, Outage) or getattr(error, "errno", None) == errno.ENOSPC
-            log_bug(error)
-            if not status:
-                detail = "The service is out of order just now." if passes else "An unexpected error. See the log."
-                await JSONResponse({"detail": detail}, 503 if passes else 500)(scope, receive, stamped)
+            if status == 500:  # the application has answered already
+                log_bug(error)
+            elif not status:
+                await JSONResponse({"detail": "The store does not answer."}, 503)(scope, receive, stamped)
         # The route's pattern, never its path or query: those hold names.
         route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - started
         self._timings.labels(route, status).observe(seconds)

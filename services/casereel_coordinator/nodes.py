@@ -6,83 +6,97 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from casereel.access.log import log
 from casereel.pipeline.cluster import OBJECT_STORE_BYTES, RayCluster, quiet_ray
 from casereel.pipeline.cores import usable_cores
-from casereel.schema.errors import Outage, UsageError
+from casereel.schema.errors import UsageError, naming
 from casereel.store.store import Store
 from casereel_coordinator.coordinator import Coordinator
 
 _LOOPBACK = "127.0.0.1"
-_START_S = 120
+_STARTED = "Ray runtime started"
 
 
 def run_head(store: Store, host: str, port: int) -> None:
     """Ray's head, which runs no tasks, and beside it the coordinator."""
-    address, stopping = socket.gethostbyname(host), threading.Event()
-    options = ["--head", f"--port={port}", "--include-dashboard=false", "--num-cpus=0", "--num-gpus=0"]
-    with _node(address, options) as process, _connection(address, port, process) as head:
-
-        def watch() -> None:
-            _wait_for_end(process, head)
-            os._exit(1)  # a call into Ray can block for a minute once its head is gone
-
-        threading.Thread(target=watch, daemon=True).start()
-        Coordinator(store, RayCluster(f"{address}:{port}", may_be_empty=True)).run(stopping)
+    address = _resolved(host)
+    options = ["--head", f"--port={port}", "--no-monitor", "--include-dashboard=false", "--num-cpus=0", "--num-gpus=0"]
+    with _node(address, (address, port), options):
+        Coordinator(store, RayCluster(f"{address}:{port}", may_be_empty=True)).run(threading.Event())
 
 
 def run_worker(head_address: str, host: str | None, cores: int | None) -> None:
     name, _, port = head_address.rpartition(":")
     if not name or not port.isdecimal():
         raise UsageError(f"{head_address}: give the coordinator's HOST:PORT.")
-    with _connection(name, int(port)) as head:
-        own = socket.gethostbyname(host) if host else head.getsockname()[0]
-        options = [f"--address={head.getpeername()[0]}:{port}", f"--num-cpus={cores or usable_cores()}"]
-        with _node(own, options) as process:
-            log("worker started")
-            _wait_for_end(process, head)
-    raise Outage("Ray has stopped.")
+    log("waiting for the coordinator")
+    while not (own := _reaching((name, int(port)))):
+        time.sleep(0.5)
+    head = _resolved(name), int(port)
+    options = [f"--address={head[0]}:{port}", f"--num-cpus={cores or usable_cores()}"]
+    with _node(_resolved(host or own), head, options):
+        log("worker started")
+        threading.Event().wait()
 
 
 @contextmanager
-def _node(address: str, options: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+def _node(address: str, head: tuple[str, int], options: list[str]) -> Iterator[None]:
+    """A Ray node. If it or its head ends, this process ends at once: Ray would block for a minute first."""
     if not (token := os.environ.get("RAY_AUTH_TOKEN")):
         raise UsageError("RAY_AUTH_TOKEN: set it to the same secret for the coordinator and every worker.")
-    with quiet_ray(token, on_loopback=address == _LOOPBACK) as home, Path(home, "start.log").open("w+b") as output:
-        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", *options]
+    started, leaving = threading.Event(), threading.Event()
+
+    def give_up(event: str, **facts: object) -> None:
+        if not leaving.is_set():
+            log(event, **facts)
+            os._exit(1)
+
+    def watch_node() -> None:
+        last: deque[str] = deque(maxlen=6)
+        for line in process.stdout or ():
+            last.append(line.strip())
+            if _STARTED in line:
+                started.set()
+        give_up("ray ended", output=list(last))
+
+    def watch_head() -> None:
+        while _reaching(head):
+            time.sleep(0.5)
+        give_up("ray's head is gone")
+
+    with quiet_ray(token, on_loopback=address == _LOOPBACK) as home:
+        command = [sys.executable, "-u", "-m", "casereel_coordinator.ray_start", "start", "--block", *options]
         command += [f"--node-ip-address={address}", f"--temp-dir={home}", f"--object-store-memory={OBJECT_STORE_BYTES}"]
         # Any free ports, so that several nodes can share a machine.
         command += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
-        command += ["--include-log-monitor=false"]
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        command += ["--include-log-monitor=false", "--disable-usage-stats"]
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+        )
         try:
-            yield process
+            threading.Thread(target=watch_node, daemon=True).start()
+            if "--head" in options:
+                started.wait()
+            threading.Thread(target=watch_head, daemon=True).start()
+            started.wait()
+            yield
         finally:
-            if process.poll():
-                output.seek(0)
-                log("ray ended", output=output.read().decode(errors="replace").strip().splitlines()[-3:])
+            leaving.set()
 
 
-def _connection(host: str, port: int, process: subprocess.Popen[bytes] | None = None) -> socket.socket:
-    deadline = time.monotonic() + _START_S
-    while time.monotonic() < deadline and not (process and process.poll() is not None):
-        with suppress(OSError):
-            return socket.create_connection((host, port), timeout=1)
-        time.sleep(0.2)
-    raise Outage(f"{host}:{port}: Ray's head does not answer.")
+def _reaching(head: tuple[str, int]) -> str | None:
+    """This machine's address towards the head, if that answers."""
+    try:
+        with socket.create_connection(head, timeout=10) as connection:
+            return str(connection.getsockname()[0])
+    except OSError:
+        return None
 
 
-def _wait_for_end(process: subprocess.Popen[bytes], head: socket.socket) -> None:
-    """Until this node or the head ends. Ray itself would wait a minute for a head that cannot come back."""
-    peer = head.getpeername()[:2]
-    while process.poll() is None:
-        try:
-            socket.create_connection(peer, timeout=10).close()
-        except OSError:
-            break
-        time.sleep(0.5)
-    log("ray ended")
+def _resolved(host: str) -> str:
+    with naming(host, UsageError):
+        return socket.gethostbyname(host)

@@ -51,11 +51,14 @@ def rename(store: Store, key: str, name: str) -> None:
     with store.transaction():
         if store.row("SELECT 1 FROM cases WHERE case_id = ? AND key != ?", name, key):
             raise UsageError(f"{name}: another case has this name.")
-        store.rows(
-            "UPDATE cases SET case_id = ?, former_names = json_insert(former_names, '$[#]', case_id) WHERE key = ?",
-            name,
-            key,
-        )
+        remember_name(store, key)
+        store.rows("UPDATE cases SET case_id = ? WHERE key = ?", name, key)
+
+
+def remember_name(store: Store, key: str) -> None:
+    """It is kept with the recordings, which may come to be in another case."""
+    name = "(SELECT case_id FROM cases WHERE key = ?1)"
+    store.rows(f"UPDATE recordings SET case_names = json_insert(case_names, '$[#]', {name}) WHERE case_key = ?1", key)
 
 
 def arrange(store: Store, key: str, recording_ids: Sequence[str]) -> None:

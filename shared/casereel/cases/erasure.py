@@ -45,7 +45,7 @@ def erase(store: Store, case_id: str, who: str) -> Erased:
         recordings = store.rows("SELECT * FROM recordings WHERE case_key = ? ORDER BY position", key)
         files = [row[0] for row in store.rows(f"SELECT name FROM batch_files WHERE recording IN {_OF_CASE}", key)]
         files += [row["name"] for row in recordings]
-        names = [case["case_id"], *json.loads(case["former_names"]), *(row["id"] for row in recordings)]
+        names = [case["case_id"], *(name for row in recordings for name in (row["id"], *json.loads(row["case_names"])))]
         audit.redact(store, [*names, *files, *(PurePath(name).stem for name in files)])
         _delete(store, key, [row["id"] for row in recordings])
         audit.record(store, who, "erase", case_key=key)

@@ -22,16 +22,12 @@ def join(store: Store, keys: Sequence[str], order: Sequence[str] | None = None) 
     with store.transaction():
         order = order or [member["id"] for key in keys for member in catalog.members(store, key)]
         for key in others:
+            catalog.remember_name(store, key)
             for table in ("recordings", "runs"):
                 store.rows(f"UPDATE {table} SET case_key = ? WHERE case_key = ?", survivor, key)
             (gone,) = store.rows("DELETE FROM cases WHERE key = ? RETURNING *", key)
-            store.rows(
-                """UPDATE cases SET profile = coalesce(profile, ?), last_order = coalesce(last_order, ?),
-                   former_names = (SELECT json_group_array(value) FROM (
-                       SELECT value FROM json_each(former_names) UNION SELECT value FROM json_each(?) UNION SELECT ?))
-                   WHERE key = ?""",
-                *(gone["profile"], gone["last_order"], gone["former_names"], gone["case_id"], survivor),
-            )
+            change = "UPDATE cases SET profile = ifnull(profile, ?), last_order = ifnull(last_order, ?) WHERE key = ?"
+            store.rows(change, gone["profile"], gone["last_order"], survivor)
         _regrouped(store, survivor, order)
 
 

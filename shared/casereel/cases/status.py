@@ -17,9 +17,8 @@ def status(store: Store, owner: str | None = None) -> dict[str, Any]:
     """With an `owner`, only the cases that came from its uploads are named."""
     with store.transaction(write=False):
         report = coordinator(store)
-        counts = dict.fromkeys(STATUSES, 0) | {
-            name: count for name, count in store.rows("SELECT status, count(*) FROM cases GROUP BY 1")
-        }
+        counts = dict.fromkeys(STATUSES, 0)
+        counts.update((row[0], row[1]) for row in store.rows("SELECT status, count(*) FROM cases GROUP BY 1"))
         ((uploading, left),) = store.rows(
             "SELECT count(*), total(size - received) FROM uploads WHERE recording IS NULL"
         )

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -33,11 +34,13 @@ class RayCluster(Executor):
             import ray
 
             stack.callback(ray.shutdown)
+            on_termination = signal.getsignal(signal.SIGTERM)
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
             except Exception as error:  # Ray has no one class for a failure to connect
                 reason = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
                 raise UsageError(f"{address}: cannot use Ray. Run this on a node of the cluster. {reason}") from None
+            signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler prints a stack trace
             self._ray = ray
             self._references: WeakKeyDictionary[Future[Any], Any] = WeakKeyDictionary()
             self.refresh()

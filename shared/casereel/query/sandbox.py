@@ -30,6 +30,8 @@ class Limits:
 
 def confine(limits: Limits) -> None:
     """Call first. DuckDB's own memory limit is no hard cap, so the system enforces one."""
+    for stream in (1, 2):  # what a library prints could quote the query, and must not reach the log
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # the others reserve a gigabyte at once
     import pyarrow as pa
 
@@ -51,13 +53,13 @@ def answer(folder: Path, text: str, form: str, out: Path, limits: Limits) -> Non
     # Without room to spill, a query cannot fill the disk either.
     settings = {"memory_limit": f"{limits.memory_mb // 2}MiB", "threads": _threads(), "temp_directory": ""}
     try:
-        with Store(folder) as store, sql.executed(store, text, confined=settings) as db, naming("a result", Outage):
+        with Store(folder) as store, sql.prepared(store, text, confined=settings) as db, naming("a result", Outage):
             if form in WRITERS:
-                result = sql.fetched(db)
+                result = sql.fetched(db, text)
                 with out.open("w", encoding="utf-8", newline="") as file:
                     WRITERS[form](result.columns, _counted(result.rows, out, limits), file)
             else:
-                _write_arrow(db.to_arrow_reader(1 << 16), form, out, limits)
+                _write_arrow(db.sql(text).to_arrow_reader(1 << 16), form, out, limits)
     except MemoryError:
         raise limits.passed("memory") from None
     _require_size(out, limits)

@@ -13,13 +13,17 @@ from casereel.store.objects import Folder, Objects
 _SCHEMAS = {"frames": tables.FRAMES, "bouts": tables.BOUTS, "detections": tables.DETECTIONS}
 
 
+def schema(table: str) -> pa.Schema:
+    return pa.schema([*_SCHEMAS[table], ("case_id", pa.string()), ("part", pa.int64())])
+
+
 @lru_cache(len(_SCHEMAS))
 def dataset(objects: Objects, table: str, parts: Sequence[tuple[str, str]]) -> ds.Dataset:
     """`parts` are (case_id, key). A filter on `case_id` opens only that case's objects. `part` numbers them."""
     filesystem, root = _filesystem(objects)
     return ds.FileSystemDataset.from_paths(
         [f"{root}/{key}" for _, key in parts],
-        schema=pa.schema([*_SCHEMAS[table], ("case_id", pa.string()), ("part", pa.int64())]),
+        schema=schema(table),
         format=ds.ParquetFileFormat(page_checksum_verification=True),
         filesystem=filesystem,
         partitions=[

@@ -29,17 +29,17 @@ class Result:
 def query(store: Store, text: str) -> Iterator[Result]:
     """One SELECT, for someone who owns the store. Its rows are fetched as they are read, inside the `with`."""
     try:
-        with executed(store, text) as db:
-            yield fetched(db)
+        with prepared(store, text) as db:
+            yield fetched(db, text)
     except MemoryError:
         raise CasereelError("The query needs more memory than this machine has.") from None
 
 
 @contextmanager
-def executed(
+def prepared(
     store: Store, text: str, *, confined: Mapping[str, Any] | None = None
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    """`confined` gives DuckDB's limits, and shuts out everything but the views."""
+    """A connection to run `text` on. `confined` gives DuckDB's limits, and shuts out everything but the views."""
     with tempfile.TemporaryDirectory() as spill:
         try:
             with duckdb.connect(config={**_OFFLINE, "temp_directory": spill, **(confined or {})}) as db:
@@ -51,13 +51,13 @@ def executed(
                 create_views(db, store, text, through_arrow=bool(confined))
                 if confined:
                     db.execute("SET enable_external_access = false; SET lock_configuration = true")
-                yield db.execute(text)
+                yield db
         except (duckdb.Error, OverflowError) as error:
             raise explained(error) from None
 
 
-def fetched(db: duckdb.DuckDBPyConnection) -> Result:
-    columns = [column[0] for column in db.description]
+def fetched(db: duckdb.DuckDBPyConnection, text: str) -> Result:
+    columns = [column[0] for column in db.execute(text).description]
     first = db.fetchmany(_BATCH_ROWS)  # so that most errors come before any output
     rest = chain.from_iterable(iter(lambda: db.fetchmany(_BATCH_ROWS), [])) if first else ()
     return Result(columns=columns, rows=chain(first, rest))

@@ -39,6 +39,9 @@ class CatalogView:
     def create(self, db: DuckDBPyConnection, store: Store, name: str, *, through_arrow: bool) -> None:
         _load(db, name, self.columns, self.rows(store))
 
+    def create_empty(self, db: DuckDBPyConnection, name: str) -> None:
+        _load(db, name, self.columns, [])
+
 
 @dataclass(frozen=True)
 class _ObjectView:
@@ -62,6 +65,14 @@ class _ObjectView:
             _load(db, f"internal.{name}", _PLACING, [part | {"part": number} for number, part in enumerate(parts)])
             stored += f" JOIN internal.{name} USING ({joined_on})"
         db.execute(f"CREATE VIEW {name} AS {self.select.format(stored)}")
+
+    def create_empty(self, db: DuckDBPyConnection, name: str) -> None:
+        from casereel.query.scan import schema
+
+        db.register("stored", schema(self.table).empty_table())
+        _load(db, f"internal.{name}", _PLACING, [])
+        db.execute(f"CREATE TABLE {name} AS {self.select.format(f'stored NATURAL JOIN internal.{name}')}")
+        db.unregister("stored")
 
     def _parts(self, store: Store) -> list[dict[str, Any]]:
         if self.table != "detections":
@@ -162,12 +173,16 @@ VIEWS: dict[str, CatalogView | _ObjectView] = {
 
 
 def create_views(db: DuckDBPyConnection, store: Store, query: str, *, through_arrow: bool) -> None:
-    """The views that `query` names, or all if it names none, from one state of the catalog."""
+    """The views that `query` names, from one state of the catalog. To be listed, the others need only be empty."""
     words = set(re.findall(r"\w+", query.lower()))
+    is_listing = bool(words & {"show", "describe", "information_schema", "duckdb_tables", "duckdb_columns"})
     db.execute("CREATE SCHEMA internal")
     with store.transaction(write=False):
-        for name in [name for name in VIEWS if name in words] or VIEWS:
-            VIEWS[name].create(db, store, name, through_arrow=through_arrow)
+        for name, view in VIEWS.items():
+            if name in words:
+                view.create(db, store, name, through_arrow=through_arrow)
+            elif is_listing:
+                view.create_empty(db, name)
 
 
 def _load(db: DuckDBPyConnection, name: str, columns: Mapping[str, str], rows: list[dict[str, object]]) -> None:

@@ -6,7 +6,6 @@ CREATE TABLE cases (
     profile TEXT,                      -- JSON: the last one used
     begun TEXT,                        -- JSON: the model and back end that its detection began with
     run INTEGER REFERENCES runs,       -- its current result
-    former_names TEXT NOT NULL DEFAULT '[]',  -- JSON: erasure takes them out of the audit log
     last_order TEXT,                   -- JSON: how the service was last asked to analyse it
     failure TEXT                       -- why that failed, even if an earlier result stands
 ) STRICT;
@@ -31,6 +30,7 @@ CREATE TABLE recordings (
     copy_of TEXT,                      -- that fuller copy
     name TEXT NOT NULL,
     path BLOB,                         -- where it was last seen; NULL for uploads and imported detections
+    case_names TEXT NOT NULL DEFAULT '[]',  -- JSON: earlier ones, which erasure takes out of the audit log
     size INTEGER NOT NULL,
     head TEXT,                         -- a digest of its first bytes, which finds fuller copies
     error TEXT,                        -- why nothing of it can be read
