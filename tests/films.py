@@ -85,9 +85,8 @@ def cut(path, share, out=None):
     return out
 
 
-def padded(source, path, size):
-    """The same pictures in another MP4 of `size` bytes, whose content depends on its name."""
+def padded(source, path, rest):
+    """The same pictures in another MP4, `rest` bytes longer, whose content depends on its name."""
     content = source.read_bytes()
-    rest = size - len(content)
     path.write_bytes(content + rest.to_bytes(4) + b"free" + random.Random(path.name).randbytes(rest - 8))
     return path

@@ -102,10 +102,14 @@ class RayCluster(Executor):
             elif isinstance(error, self._ray.exceptions.WorkerCrashedError | self._ray.exceptions.OutOfMemoryError):
                 outcome.set_result(Fault(CRASHED))
             else:
-                outcome.set_result(Outage(f"Ray could not run the task: {str(error).strip().splitlines()[-1]}."))
+                outcome.set_result(Outage(f"Ray could not run the task: {_last_line(error)}."))
 
         reference.future().add_done_callback(deliver)
         return outcome
+
+
+def _last_line(error: BaseException) -> str:
+    return str(error).strip().rpartition("\n")[2] or type(error).__name__
 
 
 def _check_node(objects: Objects, folder: str, files: Sequence[File]) -> list[File]:

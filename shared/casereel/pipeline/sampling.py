@@ -2,7 +2,7 @@
 
 A grid of about a frame a second is always inferred, on keyframes where it can be. Between two inferred frames that
 leave some class in doubt, the one halfway is inferred too, and so on. Nothing is decoded between keyframes that
-leave no doubt. The constants were fitted on the real clips, and on other composed cases than the benchmarks'.
+leave no doubt. The constants were fitted on the real clips and on five composed cases.
 """
 
 from bisect import bisect_left
@@ -23,9 +23,8 @@ _COARSE_S, _FINE_S = 0.095, 0.03
 _HIT = 0.25
 _BRIDGED_S = 0.52  # hits this close are one appearance, whatever lies between
 _STEADY = 0.30  # a class this confident at both ends of a step stayed in view
-_ABSENT_OVER_S, _ABSENT = (0.1, 0.5), (0.20, 0.16)  # one this faint at both ends, with no hit near, stayed out of it
-_HOVERING = (0.15, 0.5)  # one in this range may cross the line on any frame
-_HOLDS = 0.45  # an instrument this confident at both ends has the label, so another's flicker does not matter
+_ABSENT_OVER_S, _ABSENT = (0.1, 0.5), (0.20, 0.12)  # one this faint at both ends, with no hit near, stayed out of it
+_HOLDS = 0.42  # an instrument this confident at both ends has the label, so another's flicker does not matter
 _CHANGE_S = 0.3  # but another's clear coming or going is still found to within this
 
 
@@ -78,7 +77,7 @@ class Sampler:
         """The frames that may be needed between two neighbours of the grid. Single frames matter to a flicker."""
         # Only a keyframe can be seen without first decoding what lies before it.
         low, high = self._ends(left, right if self.index.is_keyframe(right) else left)
-        flickers = ((low < _HIT) & (high >= _HOVERING[0]) & (high < _HOVERING[1])).any()
+        flickers = ((low < _HIT) & (high > 0)).any()
         frames = self.plan.fine if flickers and not (low[self.instruments] >= _HIT).any() else self.plan.coarse
         return frames[bisect_left(frames, left) : bisect_left(frames, right) + 1]
 

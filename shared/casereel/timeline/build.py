@@ -37,7 +37,8 @@ def build_timeline(
     max_gap_s, min_bout_s = settings.durations_s(clock.interval_s)
     smoother = Smoother(clock=clock, max_gap_s=max_gap_s, min_bout_s=min_bout_s)
     tracks = np.array([smoother.track(row > 0) for row in confidence], bool).reshape(confidence.shape)
-    labels, raw = smoother.labels(confidence, tracks, roles), raw_labels(confidence, roles)
+    thresholds = np.array([min(rule.threshold for rule in rules if rule.label == name) for name in names], np.float32)
+    labels, raw = smoother.labels(confidence, thresholds, tracks, roles), raw_labels(confidence, roles)
     bouts = clock.stretches(labels)
     whole = bool(inferred.all())
 

@@ -2,7 +2,8 @@
 
 1. Each label gets a track: the frames it is seen on, with short gaps closed and short appearances dropped.
 2. Instruments come before assisting classes, and those before transition classes. Within a role, the label that has
-   the frame keeps it until its track ends, or another is seen half as much again.
+   the frame keeps it until its track ends, or another is seen half as much again. A sighting that barely passes its
+   threshold counts for less, since the frames around it are as likely to miss.
 3. What lies between two bouts, and is never empty for `max_gap_s`, joins them if they are alike. Otherwise it is a
    transition.
 """
@@ -12,13 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from casereel.schema.boxes import Flags, Ints, Singles
+from casereel.schema.boxes import Flags, Floats, Ints, Singles
 from casereel.schema.profile import Role
 from casereel.timeline.clock import Clock
 
 UNLABELLED, TRANSITION = -1, -2  # other labels are rows of the confidence matrix
 _RISING_RANK: tuple[Role, ...] = ("transition", "assisting", "instrument")
 _TAKEOVER_RATIO = 1.5
+_FAINT_WEIGHT, _FIRM_MARGIN = 0.3, 0.08  # a sighting's weight at its threshold, and how far above that it reaches 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +33,7 @@ class Smoother:
         runs = self.clock.stretches(self._close_gaps(seen))
         return runs.frames(runs.value & ~runs.shorter_than(self.min_bout_s))
 
-    def labels(self, confidence: Singles, tracks: Flags, roles: Sequence[Role]) -> Ints:
+    def labels(self, confidence: Singles, thresholds: Singles, tracks: Flags, roles: Sequence[Role]) -> Ints:
         """`confidence` and `tracks` are labels × frames. A confidence that does not count is 0."""
         labels = np.full(len(self.clock), UNLABELLED)
         for role in _RISING_RANK:
@@ -39,7 +41,7 @@ class Smoother:
             if role == "transition":
                 labels[self.track(confidence[rows_of(roles, role)].any(axis=0))] = TRANSITION
             elif len(rows):
-                holder = self._holders(confidence[rows], tracks[rows])
+                holder = self._holders(confidence[rows], thresholds[rows], tracks[rows])
                 labels = np.where(holder >= 0, rows[holder], labels)
         bouts = self.clock.stretches(labels)
         labels = bouts.frames(np.where(bouts.shorter_than(self.min_bout_s), UNLABELLED, bouts.value))
@@ -60,11 +62,12 @@ class Smoother:
         before = np.where(bouts.follows, before, after)
         return bouts.frames(np.where(bridged, np.where(before == after, before, TRANSITION), bouts.value))
 
-    def _holders(self, confidence: Singles, tracks: Flags) -> Ints:
+    def _holders(self, confidence: Singles, thresholds: Singles, tracks: Flags) -> Ints:
         """Which row has each frame, or -1. The loop turns once a bout, not once a frame."""
         clock, count = self.clock, len(self.clock)
         window_s = max(self.min_bout_s, self.max_gap_s)
-        seen = (confidence > 0) & tracks
+        seen = (confidence - thresholds[:, None]) * ((1 - _FAINT_WEIGHT) / _FIRM_MARGIN) + _FAINT_WEIGHT
+        seen = np.minimum(seen, 1, out=seen) * ((confidence > 0) & tracks)
         outseen = self._outseen(seen, tracks, window_s)
         lost = ~tracks | outseen
         lost[:, 1:] &= ~lost[:, :-1]
@@ -87,20 +90,20 @@ class Smoother:
                 back = np.arange(frame - 1, clock.start_s.searchsorted(clock.start_s[frame] - window_s) - 1, -1)
                 contested = (holders[back] == loser) & tracks[row, back] & ~clock.after_loss[back + 1]
                 back = back[np.logical_and.accumulate(contested)]
-                lead = np.cumsum(np.append(0, seen[row, back].astype(int) - seen[loser, back]))
+                lead = np.cumsum(np.append(0, seen[row, back] - seen[loser, back]))
                 holders[frame - lead.argmax() : frame] = row
             frame = stop
         return holders
 
-    def _outseen(self, seen: Flags, tracks: Flags, window_s: float) -> Flags:
+    def _outseen(self, seen: Singles, tracks: Flags, window_s: float) -> Flags:
         """Where another row is seen on much more of its track, within `window_s` to either side."""
         clock = self.clock
         frames = np.flatnonzero(tracks.sum(axis=0, dtype=np.int16) > 1)
         low = clock.start_s.searchsorted(clock.start_s[frames] - window_s)
         high = clock.start_s.searchsorted(clock.start_s[frames] + window_s, "right")
 
-        def count(flags: Flags) -> Ints:
-            so_far = np.cumsum(np.append(False, flags), dtype=np.int32)
+        def count(weights: Singles | Flags) -> Floats:
+            so_far = np.cumsum(np.append(False, weights), dtype=np.float64)
             return so_far[high] - so_far[low]
 
         share = np.array([count(own) / np.maximum(count(track), 1) for own, track in zip(seen, tracks, strict=True)])
