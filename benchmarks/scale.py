@@ -1,5 +1,6 @@
 """Memory at ten times the length, and the commands that must stay quick on a 4-hour case."""
 
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -9,8 +10,6 @@ import pyarrow.csv
 from casereel.query.sql import query
 from casereel.store.store import Store
 from harness import CLIPS, MODEL, WORK, casereel, composed, fresh, joined, primed, profile, table
-
-FOUR_HOURS_OF_FRAMES = 4 * 3600 * 30
 
 
 def memory() -> None:
@@ -25,24 +24,28 @@ def memory() -> None:
     )
 
 
-def long_case() -> None:
-    """The boxes of every frame of the clips, repeated for 4 hours: the most that a case of that length holds."""
+def repeated_boxes(*, hours: int) -> Path:
+    """The boxes of every frame of the clips, repeated: the most that a case of that length holds."""
+    if (path := WORK / f"{hours}-hours.csv").exists():
+        return path
     casereel(WORK / "every-frame", "run", *CLIPS, "--model", MODEL, "--every-frame", "--precision", "fp32")
-
     names = ("time_s", "class_name", "confidence", "x1", "y1", "x2", "y2")
     frames = 800 * len(CLIPS)
-    copies = FOUR_HOURS_OF_FRAMES // frames + 1
+    copies = hours * 3600 * 30 // frames + 1
     select = f"""
         SELECT round(((dense_rank() OVER (ORDER BY case_id) - 1) * 800 + frame_index + copy * {frames}) / 30, 4) AS t,
                {", ".join(names[1:])}
         FROM frames LEFT JOIN detections USING (case_id, frame_index), range({copies}) r(copy)
-        WHERE case_id LIKE 'VID%' QUALIFY t < 4 * 3600 ORDER BY t"""
+        WHERE case_id LIKE 'VID%' QUALIFY t < {hours * 3600} ORDER BY t"""
     with Store(WORK / "every-frame") as store, query(store, select) as result:
         boxes = pa.table(list(map(pa.array, zip(*result.rows, strict=True))), names=names)
-    pyarrow.csv.write_csv(boxes, WORK / "four-hours.csv")
+    pyarrow.csv.write_csv(boxes, path)
+    return path
 
+
+def long_case() -> None:
     long = fresh("long")
-    rows = [("import detections", casereel(long, "import", "detections", WORK / "four-hours.csv").seconds)]
+    rows = [("import detections", casereel(long, "import", "detections", repeated_boxes(hours=4)).seconds)]
     profiles = [profile(grasper_works=True, threshold=level) for level in np.arange(0.15, 0.4, 0.05).round(2)]
     rows.append(("resmooth", median(casereel(long, "resmooth", "--profile", path).seconds for path in profiles)))
     for text in (
@@ -51,7 +54,7 @@ def long_case() -> None:
         "SELECT class_name, avg(confidence) FROM detections WHERE counted GROUP BY 1",
     ):
         rows.append((f"sql {text}", median(casereel(long, "sql", text).seconds for _ in range(5))))
-    table(f"A 4-hour case with {len(boxes):,} rows", ("command", "seconds"), [(name, round(s, 2)) for name, s in rows])
+    table("A 4-hour case", ("command", "seconds"), [(name, round(s, 2)) for name, s in rows])
 
 
 if __name__ == "__main__":
