@@ -149,16 +149,19 @@ def test_a_case_for_each_folder_detects_nothing_again(casereel, tmp_path):
     for seed, name in enumerate(["a/GH010042.MP4", "a/GH010043.MP4", "a/GH020042.MP4", "b/part10.mp4", "b/part2.mp4"]):
         hook(tmp_path / "in" / name, seed)
     casereel.run(tmp_path / "in")
-    analysed = {path: path.stat().st_mtime_ns for path in casereel.store.glob("objects/recordings/**/*.parquet")}
+
+    def detections():
+        found = casereel.store.glob("objects/recordings/**/*.parquet")
+        return {path: path.stat().st_mtime_ns for path in found if not path.parent.name.startswith("timeline")}
+
+    analysed = detections()
     casereel.run(tmp_path / "in", "--case-per-folder")
     assert casereel.rows(MEMBERS) == [
         ("GH010042", "GH010042.MP4 GH020042.MP4 GH010043.MP4"),
         ("part2", "part2.mp4 part10.mp4"),
     ]
     assert casereel.column("SELECT duration_s FROM case_metrics") == [6, 4]
-    assert analysed == {
-        path: path.stat().st_mtime_ns for path in casereel.store.glob("objects/recordings/**/*.parquet")
-    }
+    assert detections() == analysed != {}
 
 
 def test_a_moved_file_is_named_when_it_is_needed(casereel, tmp_path):

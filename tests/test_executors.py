@@ -43,7 +43,11 @@ def everything(casereel):
 
 def start(casereel, video, *options):
     line = casereel.line("run", video, "--model", MODEL, "--precision", "fp32", *options)
-    return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on "ignore"
+    try:
+        return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def after_first_chunk(casereel, process):

@@ -77,10 +77,10 @@ def test_a_steady_scene_needs_only_its_keyframes():
 
 
 @given(st.integers(1, 900))
-def test_a_change_is_found_to_a_tenth_of_a_second(change):
+def test_a_change_is_found_to_the_frame(change):
     seen = inferred(STEADY, lambda frame: [0.9, 0] if frame < change else [0, 0.9])
-    assert min(frame for frame in seen if frame >= change) - max(frame for frame in seen if frame < change) <= 3
-    assert len(seen) <= 31 + 4
+    assert min(frame for frame in seen if frame >= change) - max(frame for frame in seen if frame < change) == 1
+    assert len(seen) <= 31 + 5
 
 
 def test_a_class_that_hovers_is_watched_on_every_frame_unless_an_instrument_has_the_label():

@@ -1,6 +1,6 @@
 """The stack of `make up-local`: real MinIO and Ray, with faults during uploads and analysis.
 
-`CASEREEL_FAULTS=long` stops MinIO for 30 s instead of 4.
+`CASEREEL_FAULTS=long` stops MinIO for 30 s instead of 4, and waits for it to empty its trash.
 """
 
 import ipaddress
@@ -17,6 +17,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from tusclient.client import TusClient
 
 from casereel.demo.operation import MODEL
 from command import Casereel
@@ -24,7 +25,8 @@ from films import act, padded
 from servers import ROOT, Stack, program, traces, until
 
 FRAMES = "SELECT * EXCLUDE (case_id) FROM frames WHERE case_id = '{}' ORDER BY frame_index"
-OUTAGE_S = 30 if os.environ.get("CASEREEL_FAULTS") == "long" else 4
+IS_LONG = os.environ.get("CASEREEL_FAULTS") == "long"
+OUTAGE_S = 30 if IS_LONG else 4
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,7 @@ def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, bare, tmp_p
     (card := tmp_path / "card").mkdir()
     for chapter, clip in enumerate(clips[:2], 1):
         shutil.copy(clip, card / f"GH0{chapter}0042.MP4")
-    paths = [card, *clips[2 : None if OUTAGE_S == 30 else 3]]
+    paths = [card, *clips[2 : None if IS_LONG else 3]]
     stack.call("model", "add", model, "--name", "real")
     stack.upload(*paths, "--model", "real")
     bare.run(*paths, "--model", model)
@@ -60,6 +62,19 @@ def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, bare, tmp_p
     assert len(swaps) == len(paths)
     for row in swaps:
         assert stack.rows(FRAMES.format(row["case_id"])) == bare.rows(FRAMES.format(row["case_id"]))
+
+
+def test_the_stock_client_uploads_and_resumes(stack, operation, tmp_path):
+    path = padded(operation[0], tmp_path / "stock.mp4", 40 << 20)
+    client = TusClient(f"{stack.url}/v1/uploads", {"Authorization": f"Bearer {stack.token}"})
+    first = client.uploader(str(path), chunk_size=7_000_001, metadata={"filename": path.name})
+    first.upload(stop_at=3 * 7_000_001)
+    second = client.uploader(str(path), url=first.url)
+    assert second.offset == 3 * 7_000_001
+    second.upload()
+    stack.settle()
+    assert stack.http.get("/v1/cases/stock/recordings/1").content == path.read_bytes()
+    assert stack.rows("SELECT swap_count FROM case_metrics WHERE case_id = 'stock'") == [(5,)]
 
 
 def test_every_socket_is_on_loopback_and_secrets_are_private(stack):
@@ -153,7 +168,8 @@ def test_a_case_erased_while_it_runs_leaves_nothing(stack, operation, tmp_path):
     time.sleep(3)
     assert traces(stack.store, "Roe_Richard", recording) == list(stack.folder.rglob(f"*{recording}*")) == []
     assert len(list(stack.folder.glob("objects/casereel/video/*"))) == videos - 1
-    until(lambda: not list(stack.folder.glob("objects/.minio.sys/tmp/.trash/**/part.*")))
+    if IS_LONG:  # MinIO first empties its trash some five minutes after it starts, whatever its setting
+        until(lambda: not list(stack.folder.glob("objects/.minio.sys/tmp/.trash/**/part.*")), 420)
 
 
 def test_logs_hold_no_names_or_tokens(stack):

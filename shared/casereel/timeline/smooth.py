@@ -66,7 +66,9 @@ class Smoother:
         """Which row has each frame, or -1. The loop turns once a bout, not once a frame."""
         clock, count = self.clock, len(self.clock)
         window_s = max(self.min_bout_s, self.max_gap_s)
-        seen = (confidence - thresholds[:, None]) * ((1 - _FAINT_WEIGHT) / _FIRM_MARGIN) + _FAINT_WEIGHT
+        seen = np.subtract(confidence, thresholds[:, None], dtype=np.float32)
+        seen *= (1 - _FAINT_WEIGHT) / _FIRM_MARGIN
+        seen += _FAINT_WEIGHT
         seen = np.minimum(seen, 1, out=seen) * ((confidence > 0) & tracks)
         outseen = self._outseen(seen, tracks, window_s)
         lost = ~tracks | outseen
