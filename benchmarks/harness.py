@@ -23,10 +23,11 @@ WORK = Path(os.environ.get("CASEREEL_BENCH", ROOT / "build" / "bench")).absolute
 MODEL = SHARED / "models" / "reference-yolov8n.pt"
 CLIPS = sorted((SHARED / "data" / "clips").glob("*.mp4"))
 CASEREEL = [sys.executable, "-m", "casereel_cli"]
-_COMPOSED = {
-    "known": ["--seed", "1"],
-    "unseen": ["--seed", "2", "--operations", "v07", "v08"],
-    "no-b-frames": ["--seed", "3", "--b-frames", "0"],
+_COMPOSED = {  # the sampler and the smoother were fitted on other seeds
+    "known": ["--seed", "21"],
+    "unseen": ["--seed", "22", "--operations", "v07", "v08"],
+    "no-b-frames": ["--seed", "23", "--b-frames", "0"],
+    "minute": ["--seed", "24", "--seconds", "60"],
 }
 
 if not MODEL.exists():
@@ -69,7 +70,7 @@ def fresh(name: str, like: Path | None = None) -> Path:
 
 
 def composed(name: str) -> Path:
-    """Five minutes of 1080p H.264 at 20 Mbit/s, made from real stills, with its truth beside it."""
+    """1080p H.264 at 20 Mbit/s from real stills, beside its truth. Five minutes, if its options say no other."""
     path = WORK / f"{name}.mp4"
     if not path.with_suffix(".truth.csv").exists():
         measure(sys.executable, SHARED / "tools" / "compose_case.py", path, "--seconds", 300, *_COMPOSED[name])
