@@ -34,7 +34,7 @@ def repeated_boxes(*, hours: int) -> Path:
     copies = hours * 3600 * 30 // frames + 1
     select = f"""
         SELECT round(((dense_rank() OVER (ORDER BY case_id) - 1) * 800 + frame_index + copy * {frames}) / 30, 4) AS t,
-               {", ".join(names[1:])}
+               {", ".join(f"detections.{name}" for name in names[1:])}
         FROM frames LEFT JOIN detections USING (case_id, frame_index), range({copies}) r(copy)
         WHERE case_id LIKE 'VID%' QUALIFY t < {hours * 3600} ORDER BY t"""
     with Store(WORK / "every-frame") as store, query(store, select) as result:

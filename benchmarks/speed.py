@@ -37,7 +37,7 @@ def compare(name: str, store: Path) -> None:
         return casereel(fresh("timed", store), "run", *videos, "--model", MODEL, *options).seconds
 
     peers = {
-        "Ultralytics predict": [PEERS / "ultralytics_predict.py", MODEL, *videos],
+        "Ultralytics predict": [PEERS / "ultralytics_predict.py", MODEL, "batch=4", *videos],
         "tuned loop": tuned_loop(videos, 1),
         "tuned loop, every third frame": tuned_loop(videos, 3),
         "Ray Data": [PEERS / "ray_data.py", peer_model(), *videos],

@@ -90,6 +90,7 @@ restore)
     folder=$(absolute "$folder")
     casereel restore "$folder"
     new_token
-    echo "The backup's tokens work again, except the operator's. Its new one is in $DATA_DIR/admin-token."
+    echo "The backup's tokens work again, even those revoked since: check \`casereel token list\`."
+    echo "The operator has a new one, in $DATA_DIR/admin-token."
     ;;
 esac

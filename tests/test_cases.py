@@ -60,7 +60,7 @@ def test_a_late_chapter_revises_its_case(casereel, tmp_path):
     assert casereel.bouts("GX010042") == ["hook", "hook"]
     assert casereel.rows("FROM case_metrics") == []
 
-    casereel.run(hook(tmp_path / "card/GX020042.MP4", 2))
+    assert "revises case GX010042" in casereel.run(hook(tmp_path / "card/GX020042.MP4", 2)).stderr
     assert casereel.rows(MEMBERS) == [("GX010042", "GX010042.MP4 GX020042.MP4 GX030042.MP4")]
     assert casereel.bouts("GX010042") == ["hook"]
     assert casereel.rows("SELECT status, duration_s, is_current FROM runs") == [
@@ -115,7 +115,9 @@ def test_damage_is_the_same_lost_time_whether_or_not_frames_are_skipped(casereel
 def test_the_same_content_is_one_recording_and_a_name_is_never_overwritten(casereel, tmp_path):
     shutil.copy(hook(tmp_path / "in/a/op.mp4", 1), tmp_path / "in/copy.mp4")
     hook(tmp_path / "in/b/op.mp4", 2), hook(tmp_path / "in/c/op.mp4", 3)
-    assert "the same recording as copy.mp4" in casereel.run(tmp_path / "in").stderr
+    stderr = casereel.run(tmp_path / "in").stderr
+    assert "the same recording as copy.mp4" in stderr
+    assert f"{tmp_path / 'in/c/op.mp4'}: the name op was taken, so its case is op-2" in stderr
     assert casereel.column("SELECT case_id FROM case_metrics") == ["copy", "op", "op-2"]
 
 
@@ -162,6 +164,36 @@ def test_a_case_for_each_folder_detects_nothing_again(casereel, tmp_path):
     ]
     assert casereel.column("SELECT duration_s FROM case_metrics") == [6, 4]
     assert detections() == analysed != {}
+
+
+def test_a_case_for_each_folder_respects_a_split_and_tells_of_a_join(casereel, tmp_path):
+    hook(tmp_path / "in/a.mp4", 1), hook(tmp_path / "in/b.mp4", 2)
+    casereel.run(tmp_path / "in")
+    assert "b is now part of case a" in casereel.run(tmp_path / "in", "--case-per-folder").stderr
+    casereel.ok("cases", "split", "a")
+    hook(tmp_path / "in/c.mp4", 3)
+    casereel.run(tmp_path / "in", "--case-per-folder")
+    assert casereel.rows(MEMBERS) == [("a", "a.mp4"), ("b", "b.mp4 c.mp4")]
+
+
+def test_only_a_split_excuses_an_absent_chapter(casereel, tmp_path):
+    hook(tmp_path / "card/GH010001.MP4", 1), hook(tmp_path / "card/GH020001.MP4", 2)
+    casereel.run(tmp_path / "card")
+    casereel.run(hook(tmp_path / "card/GH020001.MP4", 3), status=1)  # the card was used again
+    casereel.ok("cases", "split", "GH010001")
+    assert casereel.rows("SELECT case_id, status FROM cases") == [
+        ("GH010001", "done"),
+        ("GH020001", "partial"),
+        ("GH020001-2", "done"),
+    ]
+    assert "the chapter before it is missing" in casereel.ok("cases", "list").stdout
+
+
+def test_a_stream_that_breaks_off_is_partial(casereel, tmp_path):
+    whole = hook(tmp_path / "whole.ts", 0, seconds=4).read_bytes()
+    (tmp_path / "cut.ts").write_bytes(whole[: len(whole) // 376 * 188 + 101])
+    assert "breaks off" in casereel.run(tmp_path / "cut.ts", status=1).stderr
+    assert casereel.column("SELECT status FROM cases") == ["partial"]
 
 
 def test_a_moved_file_is_named_when_it_is_needed(casereel, tmp_path):

@@ -50,7 +50,7 @@ def test_files_as_people_save_them(tmp_path, text):
     ("text", "cause"),
     [
         ("", "no header"),
-        (HEADER, "0 frames"),
+        (HEADER, "it has 0"),
         (CLEAN.replace("confidence", "score"), "no header with confidence"),
         (CLEAN.replace("0.9", "90").replace("0.3", "30").replace("0.8", "80"), "confidence is '90' in data row 2"),
         (CLEAN.replace("0.9", "high"), "it must be a number"),

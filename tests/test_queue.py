@@ -8,11 +8,12 @@ from functools import partial
 
 import pytest
 
-from casereel.cases import erasure
+from casereel.cases import catalog, erasure
 from casereel.demo.operation import MODEL
 from casereel.pipeline.executor import Executor
 from casereel.pipeline.local import LocalPool
 from casereel.schema.errors import Fault, Outage
+from casereel.store import audit
 from casereel.store.store import Store
 from casereel_coordinator.sharing import Dispatcher, Interrupted, Lane
 from films import act
@@ -34,6 +35,7 @@ def test_cases_wait_for_a_model_and_take_its_profile(casereel, short, tmp_path):
     (tmp_path / "wrong.toml").write_text("[classes.drill]")
     (tmp_path / "text.pt").write_text("no model")
     with Service(casereel.store, model=None) as service:
+        until(lambda: "There is no model" in service.call("status").stdout)
         service.call("upload", short)
         until(lambda: "waits for a default model" in service.call("status").stdout)
         assert service.call("model", "add", tmp_path / "text.pt", status=2).stderr.startswith("text.pt: not an Ultra")
@@ -89,6 +91,15 @@ def test_erasure_leaves_nothing_even_while_the_case_runs(service, long, short):
     assert service.rows("SELECT count(*) FROM frames") == [(100,)]
 
 
+def test_erasure_spares_the_audit_trail_of_a_namesake(tmp_path):
+    with Store(tmp_path, create=True) as store:
+        catalog.new_case(store, "Smith"), catalog.new_case(store, "Smith")
+        audit.record(store, "ana", "query", detail="case_id IN ('smith', 'Smith-2', 'Smith-21')")
+        erasure.erase(store, "Smith", "boss")
+        (entry,) = audit.entries(store, who="ana", action=None, limit=9)
+    assert entry["detail"] == "case_id IN ('[erased]', 'Smith-2', '[erased]-21')"
+
+
 def test_retention_drops_video_and_keeps_results(service, short):
     def age(days):
         with Store(service.store) as store:
@@ -100,7 +111,7 @@ def test_retention_drops_video_and_keeps_results(service, short):
     assert "30 days" in service.call("retention", 30).stdout
     assert (age(29), age(31)) == (True, False)
     until(lambda: not list(service.store.glob("objects/video/*")))
-    service.call("cases", "reanalyse", "short", "--every-frame")
+    service.call("cases", "reanalyse", "short", "--every-frame", "--precision", "fp32")
     service.settle()
     assert "Upload it again" in service.call("status").stdout
     assert service.rows("SELECT swap_count FROM case_metrics") == [(1,)]

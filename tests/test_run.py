@@ -12,6 +12,7 @@ import pytest
 
 from casereel.demo.operation import MODEL
 from films import act, cut
+from servers import free_port
 
 SCRIPT = [(None, 1.6), ("hook", 4), (None, 0.2), ("hook", 3), ("grasper", 2), ("scissors", 3), (None, 2)]
 BOUTS = ["unlabelled", "hook", "grasper", "scissors", "unlabelled"]
@@ -124,6 +125,7 @@ def test_a_wrong_call_is_one_line_and_status_2(casereel, video, tmp_path):
         (["--profile", profile(tmp_path, "[classes.drill]")], "ward.toml: drawn-pose has no class 'drill'"),
         (["--profile", tmp_path / "none.toml"], "none.toml: No such file"),
         (["--device", "cuda"], "no NVIDIA card"),
+        (["--ray", f"127.0.0.1:{free_port()}"], "nothing listens there"),
     ]:
         done = casereel.run(video, *arguments, status=2, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
         assert cause in done.stderr.splitlines()[-1]

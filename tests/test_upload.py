@@ -193,9 +193,9 @@ def test_cards_stay_apart_and_a_late_chapter_revises_its_case(service, tmp_path)
     for card in (1, 2):
         for chapter in (1, 2):
             hook(tmp_path / f"{card}/DCIM/GH0{chapter}0042.MP4", 20 * card + chapter)
-    service.upload(tmp_path)
+    assert f"{tmp_path / '2/DCIM/GH010042.MP4'}: the name GH010042 was taken" in service.upload(tmp_path).stderr
     service.upload(hook(tmp_path / "2/DCIM/GH030042.MP4", 50))
-    assert service.rows("SELECT duration_s FROM case_metrics WHERE case_id LIKE 'GH010042%' ORDER BY 1") == [(4,), (6,)]
+    assert service.rows("SELECT duration_s FROM case_metrics WHERE case_id LIKE 'GH010042%'") == [(4,), (6,)]
 
 
 def test_a_case_for_each_folder(service, tmp_path):

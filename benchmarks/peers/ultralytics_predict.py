@@ -1,4 +1,4 @@
-"""What users write today: `ultralytics_predict.py MODEL.pt VIDEO...`. It is given every core."""
+"""What users write today: `ultralytics_predict.py MODEL.pt [OPTION=NUMBER...] VIDEO...`. It is given every core."""
 
 import os
 import sys
@@ -10,8 +10,9 @@ from ultralytics import YOLO
 
 model = YOLO(sys.argv[1])
 model.add_callback("on_predict_start", lambda _: torch.set_num_threads(os.process_cpu_count()))
+options = {name: int(value) for name, _, value in (word.partition("=") for word in sys.argv[2:]) if value}
 boxes = 0
-for video in sys.argv[2:]:
-    for result in model.predict(video, stream=True, conf=0.05, batch=int(os.environ.get("BATCH", 4)), verbose=False):
+for video in sys.argv[2 + len(options) :]:
+    for result in model.predict(video, stream=True, conf=0.05, verbose=False, **options):
         boxes += len(result.boxes)
 print(boxes)

@@ -91,6 +91,7 @@ async def _refuse(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         detail, status = f"{'.'.join(map(str, fault['loc']))[:200]}: {fault['msg']}.", 422
+        detail += " Send a JSON object, with Content-Type: application/json." * (fault["loc"] == ("body",))
     else:
         detail, status = str(error), next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
     retry = {"Retry-After": "5"} if status == 503 else None

@@ -64,3 +64,4 @@ class CaseSummary(BaseModel):
     coverage_pct: float | None
     instrument_pct: float | None
     swap_count: int | None
+    error: str | None

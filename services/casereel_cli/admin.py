@@ -91,7 +91,8 @@ def retention(arguments: Namespace) -> int:
     rule = ask(arguments, local, "PUT" if is_change else "GET", "/v1/retention", body=wish if is_change else None)
     if arguments.format == "json":
         return show_one(rule)
-    print(f"Video is dropped {rule['days']} days after its upload." if rule["days"] else "Video is kept for ever.")
+    span = f"{rule['days']} day{'s' * (rule['days'] != 1)}"
+    print(f"Video is dropped {span} after its upload." if rule["days"] else "Video is kept for ever.")
     return 0
 
 

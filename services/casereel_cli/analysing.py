@@ -96,5 +96,6 @@ def _executor(arguments: Namespace, terminal: Terminal) -> Executor:
 
 
 def _show(arguments: Namespace, store: Store, cases: Sequence[str], problems: Sequence[str]) -> int:
-    show(arguments, summary.COLUMNS, summary.summarise(store, cases))
+    if cases or arguments.format != "table":
+        show(arguments, summary.COLUMNS, summary.summarise(store, cases))
     return 1 if problems else 0

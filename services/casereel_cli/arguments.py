@@ -17,8 +17,10 @@ _MAX_WORKERS, _MAX_PORT, _RAY_PORT = 1024, 65535, 6379
 def parser() -> ArgumentParser:
     top = ArgumentParser(prog="casereel", description="Operating-room recordings in; timelines and case metrics out.")
     top.add_argument("--version", action="version", version=f"casereel {__version__}")
-    top.add_argument("--store", type=_path, metavar="FOLDER", dest="outer_store", help="as after a command")
-    top.add_argument("--url", dest="outer_url", metavar="URL", help="as after a command")
+    top.add_argument(
+        "--store", type=_path, metavar="FOLDER", dest="outer_store", help="the store; it can also follow a command"
+    )
+    top.add_argument("--url", dest="outer_url", metavar="URL", help="the service; it can also follow a command")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     for add in (_analysing, _desk, _cases, _admin, _serving):
         add(commands)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import ssl
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO
@@ -13,7 +14,7 @@ from urllib.parse import quote, urlsplit
 from casereel.schema.errors import CasereelError, NoSpace, NotFound, Outage, UsageError
 
 type Send = Callable[[http.client.HTTPConnection], None]
-_SILENCE_S = 300
+_SILENCE_S, _STARTING_S = 300, 5
 
 
 class OutOfStep(CasereelError):
@@ -58,6 +59,7 @@ class Client:
         headers = {"Authorization": f"Bearer {self._token}", **headers}
         connection = self._connect(silence_s)
         try:
+            _await_listener(connection)
             connection.request(method, self._parts.path.rstrip("/") + path, None if callable(send) else send, headers)
             try:
                 if callable(send):
@@ -94,9 +96,23 @@ class Client:
             detail = str(json.loads(answer.read(1 << 16))["detail"])
         except ValueError, KeyError, TypeError:
             detail = f"{self.url}: the answer was {answer.status} {answer.reason}."
+        if (answer.status, detail) == (404, "Not Found"):
+            detail = f"{self.url}: no casereel service is at this path. Give its address alone."
         kinds = {404: NotFound, 409: OutOfStep, 460: OutOfStep, 422: CasereelError, 429: Outage, 507: NoSpace}
         kind = kinds.get(answer.status, Outage if answer.status >= 500 else UsageError)
         return kind(f"CASEREEL_TOKEN: {detail}" if answer.status == 401 else detail)
+
+
+def _await_listener(connection: http.client.HTTPConnection) -> None:
+    """A service that was started on the line before needs a moment."""
+    deadline = time.monotonic() + _STARTING_S
+    while True:
+        try:
+            return connection.connect()
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def step(name: str) -> str:

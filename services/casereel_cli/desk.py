@@ -46,23 +46,23 @@ def status(arguments: Namespace) -> int:
 
 
 def list_cases(arguments: Namespace) -> int:
-    return show(arguments, summary.COLUMNS, ask(arguments, summary.summarise, "GET", "/v1/summary"))
+    return show(arguments, summary.WITH_ERROR, ask(arguments, summary.summarise, "GET", "/v1/summary"))
 
 
 def join(arguments: Namespace) -> int:
     local = _revision("join", arguments.cases, arguments.name)
     body = {"cases": arguments.cases, "name": arguments.name}
-    return show(arguments, summary.COLUMNS, ask(arguments, local, "POST", "/v1/joins", body=body))
+    return show(arguments, summary.WITH_ERROR, ask(arguments, local, "POST", "/v1/joins", body=body))
 
 
 def split(arguments: Namespace) -> int:
     local, path = _revision("split", arguments.case, arguments.at), ("/v1/cases", arguments.case, "split")
-    return show(arguments, summary.COLUMNS, ask(arguments, local, "POST", *path, body={"at": arguments.at}))
+    return show(arguments, summary.WITH_ERROR, ask(arguments, local, "POST", *path, body={"at": arguments.at}))
 
 
 def rename(arguments: Namespace) -> int:
     local, body = _revision("rename", arguments.case, arguments.name), {"name": arguments.name}
-    return show(arguments, summary.COLUMNS, ask(arguments, local, "PATCH", "/v1/cases", arguments.case, body=body))
+    return show(arguments, summary.WITH_ERROR, ask(arguments, local, "PATCH", "/v1/cases", arguments.case, body=body))
 
 
 def erase(arguments: Namespace) -> int:

@@ -50,11 +50,16 @@ def copy_store(arguments: Namespace) -> int:
     """Back up or restore."""
     from casereel.store import backup
 
+    if arguments.outer_url or (os.environ.get("CASEREEL_URL") and not (arguments.store or arguments.outer_store)):
+        raise UsageError(
+            f"`{arguments.action}` does not go through the service's address. On its machine, name its store with "
+            f"--store; for a stack, use `make {arguments.action}`."
+        )
     is_backup = arguments.action == "backup"
     with ExitStack() as stack:
         if is_backup:
             source = stack.enter_context(store_of(arguments))
-            target = stack.enter_context(Store(arguments.folder, create=True, in_folder=True))
+            target = stack.enter_context(backup.open_target(arguments.folder))
         else:
             source = stack.enter_context(Store(arguments.folder))
             target = stack.enter_context(store_of(arguments, create=True))

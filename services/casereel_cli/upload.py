@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,7 @@ _MOST_MISMATCHES = 5
 class Sender:
     client: Client
     listener: Listener
+    _declared: list[File] = field(default_factory=list)
 
     def upload(self, files: Sequence[File], options: Mapping[str, object]) -> str | None:
         """Returns the batch, unless no file could be read."""
@@ -34,6 +35,7 @@ class Sender:
             raise UsageError(f"{len(files):,} files are past the limit of {MAX_BATCH_FILES:,} for one upload.")
         if not (declared := self._declarations(files)):
             return None
+        self._declared = list(declared)
         batch = self.client.call("POST", "/v1/batches", {"files": list(declared.values()), **options})
         # A file that is in two folders has one upload.
         todo = {
@@ -65,7 +67,12 @@ class Sender:
         while True:
             batch = self._patiently(partial(self.client.call, "GET", f"/v1/batches/{batch_id}"))
             waits = [case["why"] for case in batch["cases"] if case["in_queue"]]
-            for text in (batch["obstacle"], *waits, *(file["note"] for file in batch["files"])):
+            notes = (  # the service knows a file's name, and not its folder
+                state["note"].replace(f"{file.name}: ", f"{file.path}: ", 1)
+                for file, state in zip(self._declared, batch["files"], strict=True)
+                if state["note"]
+            )
+            for text in (batch["obstacle"], *waits, *notes):
                 if text and text not in told:
                     told.add(text)
                     self.listener.note(text)

@@ -17,7 +17,7 @@ from casereel_coordinator.tally import Tally
 from casereel_coordinator.work import Analysis, Intake, Work
 
 # These share the workers, and later ones wait their turn. With no bound, a week's cases would all finish at the end.
-_CASES_AT_ONCE, _BUNDLES_AT_ONCE = 32, 8
+_CASES_AT_ONCE, _BUNDLES_AT_ONCE, _EARLY_STARTS_A_POLL = 32, 8, 4
 _POLL_S, _REPORT_S, _TIDY_S, _AGE_RULES_S = 0.1, 1, 2, 60
 
 
@@ -58,8 +58,12 @@ class Coordinator:
         wanted: dict[Hashable, Callable[[], Work]] = {}
         for bundle in batches.arrived(self._store, _BUNDLES_AT_ONCE):
             wanted[bundle] = partial(Intake, *shared, bundle)
-        for ticket, key, model in queue.runnable(self._store, max(_CASES_AT_ONCE, self._executor.cores)):
-            wanted[ticket] = partial(Analysis, *shared, ticket, key, model)
+        room = max(_CASES_AT_ONCE, self._executor.cores)
+        # Cases that share equally end together. So the next begin while those run their last chunks.
+        extra = 0 if self._dispatcher.turns else _EARLY_STARTS_A_POLL
+        for place, (ticket, key, model) in enumerate(queue.runnable(self._store, 2 * room)):
+            if place < room or ticket in self._work or (extra := extra - 1) >= 0:
+                wanted[ticket] = partial(Analysis, *shared, ticket, key, model)
         for name in self._work.keys() - wanted.keys():
             self._work[name].call_off()
         for name, make in wanted.items() if self._executor.cores else ():

@@ -114,9 +114,12 @@ def progress(store: Store, batch: str, owner: str | None) -> list[sqlite3.Row]:
 
 def arrived(store: Store, limit: int) -> list[Bundle]:
     """The bundles whose files are all here, and in no case yet, oldest first."""
-    query = """SELECT batch, bundle FROM batch_files JOIN batches ON id = batch WHERE NOT is_taken
+    query = """SELECT batch, bundle, min(name) FROM batch_files JOIN batches ON id = batch WHERE NOT is_taken
                GROUP BY batch, bundle HAVING min(recording NOT NULL) ORDER BY declared_at, bundle LIMIT ?"""
-    return [Bundle(*row) for row in store.rows(query, limit)]
+    firsts: dict[str, Bundle] = {}
+    for batch, number, name in store.rows(query, limit):  # namesakes go one by one, so that `name-2` is the later
+        firsts.setdefault(name, Bundle(batch, number))
+    return list(firsts.values())
 
 
 def is_taking_in(store: Store, batch: str) -> bool:

@@ -1,10 +1,12 @@
 """Cases and their recordings, as the catalog holds them."""
 
 import itertools
+import re
 import sqlite3
 import unicodedata
 import uuid
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from casereel.schema.errors import NotFound, UsageError
 from casereel.schema.names import require_name
@@ -44,6 +46,16 @@ def new_case(store: Store, name: str, *, like: sqlite3.Row | None = None) -> str
     key = uuid.uuid4().hex
     store.insert("cases", {"key": key, "case_id": next(free)} | {name: like[name] for name in _INHERITED if like})
     return key
+
+
+def namesake_note(store: Store, recording_id: str, name: str, shown: object) -> str | None:
+    """Two cards can hold one name, so say which file got `name-2`."""
+    query = """SELECT case_id FROM cases JOIN recordings ON key = case_key
+               WHERE (recordings.id, name, position) = (?, ?, 0)"""
+    stem, row = _normal(PurePath(name).stem), store.row(query, recording_id, name)
+    if row and re.fullmatch(rf"{re.escape(stem)}-\d+", row[0]):
+        return f"{shown}: the name {stem} was taken, so its case is {row[0]}."
+    return None
 
 
 def rename(store: Store, key: str, name: str) -> None:

@@ -32,7 +32,7 @@ class ImportedDetections:
     class_index: Ints
     confidence: Floats
     xyxy: Floats
-    garbled_count: int  # boxes whose confidence was over 1, and is now 1
+    garbled_s: Floats  # the file's time for each box whose confidence was over 1, and is now 1
 
 
 def read_detections(path: Path) -> ImportedDetections:
@@ -52,7 +52,7 @@ def read_detections(path: Path) -> ImportedDetections:
 
     times_s = np.unique(time_s[~np.isnan(time_s)])
     if len(times_s) < 2:
-        raise CasereelError(f"{path}: it has {len(times_s)} frames, and a timeline needs at least two.")
+        raise CasereelError(f"{path}: a timeline needs at least two frames, and it has {len(times_s)}.")
     frame = times_s.searchsorted(time_s[has_box])
     order = np.argsort(frame, kind="stable")
     encoded = names.filter(pa.array(has_box)).combine_chunks().dictionary_encode()
@@ -71,7 +71,7 @@ def read_detections(path: Path) -> ImportedDetections:
         class_index=class_index[encoded.indices.to_numpy()][order],
         confidence=np.minimum(confidence, 1)[has_box][order],
         xyxy=np.column_stack(corners)[has_box][order],
-        garbled_count=int(garbled.sum()),
+        garbled_s=time_s[garbled],
     )
 
 
@@ -169,4 +169,5 @@ class _Cells:
                         self._time_heading = cells[header.index(plain("time_s"))].strip()
                         return number, separator, header
         absent = ", ".join(name for key, name in wanted.items() if key not in nearest)
-        raise CasereelError(f"{self._path}: no header with {absent}. It should be {','.join(COLUMNS)}.")
+        hint = f" It should be {','.join(COLUMNS)}." * bool(nearest)
+        raise CasereelError(f"{self._path}: no header with {absent}.{hint}")

@@ -141,5 +141,7 @@ def _place(store: Store, arrival: Arrival) -> tuple[str, list[str], str | None]:
             if all(chapter_of(member["name"]) != chapter for member in members):
                 order = [member["id"] for member in members]
                 order.insert(order.index(sibling) + (number < chapter.number), arrival.id)
-                return key, order, None
+                case = catalog.case_of_recording(store, sibling)
+                note = f"{arrival.file.path}: this chapter revises case {case['case_id']}."
+                return key, order, note if case["status"] in ("done", "partial") else None
     return catalog.new_case(store, Path(arrival.file.name).stem), [arrival.id], None

@@ -31,14 +31,27 @@ def join(store: Store, keys: Sequence[str], order: Sequence[str] | None = None) 
         _regrouped(store, survivor, order)
 
 
-def join_recordings(store: Store, recording_ids: Sequence[str]) -> None:
-    """Make one case of the cases that these are in, with its recordings in the order of their names."""
+def join_recordings(store: Store, recording_ids: Sequence[str]) -> list[str]:
+    """Make one case of the cases that these are in, with its recordings in the order of their names.
+
+    Cases that a person has split stay apart. Returns a sentence for each finished case that became part of another.
+    """
+    groups: list[list[sqlite3.Row]] = [[]]
+    sentences, has_parted = [], False
     with store.transaction():
-        keys = list(dict.fromkeys(catalog.case_of_recording(store, one)["key"] for one in recording_ids))
-        if len(keys) > 1:
+        for case in dict.fromkeys(catalog.case_of_recording(store, one) for one in recording_ids):
+            is_parted = _is_parted(store, case["key"])
+            if is_parted and has_parted:
+                groups.append([])
+            has_parted |= is_parted
+            groups[-1].append(case)
+        for first, *others in (group for group in groups if len(group) > 1):
+            keys = [case["key"] for case in (first, *others)]
             members = [member for key in keys for member in catalog.members(store, key)]
             members.sort(key=lambda member: recording_order(member["name"]))
             join(store, keys, [member["id"] for member in members])
+            sentences += [f"{one['case_id']} is now part of case {first['case_id']}." for one in others if one["run"]]
+    return sentences
 
 
 def split(store: Store, case: sqlite3.Row, at: Sequence[str]) -> list[str]:
@@ -48,6 +61,10 @@ def split(store: Store, case: sqlite3.Row, at: Sequence[str]) -> list[str]:
         if len(members) < 2:
             raise UsageError(f"{case['case_id']}: the case has one recording, so it cannot be split.")
         cuts = sorted({_position(members, name, case["case_id"]) for name in at} or range(1, len(members)))
+        gaps = missing_chapters(store, members)
+        store.rows("UPDATE recordings SET is_parted = 1 WHERE case_key = ?", case["key"])
+        for position in set(range(len(members))) - gaps.keys():
+            store.rows("UPDATE recordings SET was_in_order = 1 WHERE id = ?", members[position]["id"])
         keys = []
         for first, stop in pairwise([0, *cuts, len(members)]):
             name = Path(members[first]["name"]).stem
@@ -61,12 +78,12 @@ def missing_chapters(store: Store, members: Sequence[sqlite3.Row]) -> dict[int, 
     gaps = {}
     chapters = [chapter_of(member["name"]) for member in members]
     for position, (member, chapter) in enumerate(zip(members, chapters, strict=True)):
-        if chapter and chapter.number > 1:
+        if chapter and chapter.number > 1 and not member["was_in_order"]:
             wanted = Chapter(chapter.video, chapter.number - 1)
             # A chapter that a person has split off into another case is not missing.
             query = """SELECT near.name FROM files JOIN files AS near USING (folder) WHERE files.recording = ?"""
             beside = (chapter_of(row[0].decode(errors="replace")) for row in store.rows(query, member["id"]))
-            if wanted not in chapters and wanted not in beside:
+            if wanted not in chapters and not (wanted in beside and _is_parted(store, member["case_key"])):
                 gaps[position] = f"{member['name']}: the chapter before it is missing. Copy it into the same folder."
     return gaps
 
@@ -95,6 +112,10 @@ def neighbours(store: Store, keys: Collection[str]) -> list[str]:
                     f"If they are one operation, run: casereel cases join {shlex.join([earlier_id, later_id])}"
                 )
     return sentences
+
+
+def _is_parted(store: Store, key: str) -> bool:
+    return bool(store.row("SELECT 1 FROM recordings WHERE case_key = ? AND is_parted", key))
 
 
 def _regrouped(store: Store, key: str, order: Sequence[str]) -> None:

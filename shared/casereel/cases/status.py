@@ -54,7 +54,12 @@ def obstacle(store: Store) -> str | None:
     """What holds everything up."""
     if not (report := coordinator(store)):
         return "The coordinator is not running."
-    return report["outage"] if report["workers"] else "No worker is running."
+    if not report["workers"]:
+        return "No worker is running."
+    has_model = store.row("SELECT 1 FROM models")
+    return report["outage"] or (
+        None if has_model else "There is no model. An admin adds one with `casereel model add`."
+    )
 
 
 def progress(store: Store, keys: Sequence[str]) -> list[dict[str, Any]]:
@@ -71,8 +76,8 @@ def progress(store: Store, keys: Sequence[str]) -> list[dict[str, Any]]:
             return row["error"]
         if row["model_id"]:
             return row["obstacle"] or general
-        missing = f"the model {row['model']}" if row["model"] else "a default model"
-        return f"It waits for {missing}. An admin adds one with `casereel model add`."
+        missing, option = (f"the model {row['model']}", "") if row["model"] else ("a default model", " --default")
+        return f"It waits for {missing}. An admin adds one with `casereel model add{option}`."
 
     return [
         {name: row[name] for name in ("case_id", "status", "done_pct")}

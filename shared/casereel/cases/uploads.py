@@ -72,7 +72,8 @@ def put_tail(store: Store, upload_id: str, offset: int, pieces: Sequence[bytes])
     number, earlier = divmod(offset, BLOCK_BYTES)
     path = _tail(store, upload_id, number)
     with _reporting(store):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
         with path.open("r+b" if earlier else "wb") as file:
             file.seek(earlier)
             file.writelines(pieces)

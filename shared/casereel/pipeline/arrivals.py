@@ -37,9 +37,13 @@ def take_in(store: Store, bundle: Bundle, executor: Executor) -> None:
             notes[position] = register.register(store, arrival)
 
     with store.transaction():
-        recordings = [row["recording"] for row in batches.files_of(store, bundle)]
-        if rows[0]["case_per_folder"]:
-            regroup.join_recordings(store, recordings)
+        left = sorted(batches.files_of(store, bundle), key=lambda row: recording_order(row["name"]))
+        recordings = [row["recording"] for row in left]
+        if rows[0]["case_per_folder"] and (joined := regroup.join_recordings(store, recordings)):
+            notes[left[0]["position"]] = " ".join(joined)
+        for row in left:
+            namesake = catalog.namesake_note(store, row["recording"], row["name"], row["name"])
+            notes[row["position"]] = notes.get(row["position"]) or namesake
         order = Order.from_json(rows[0]["case_order"])
         for key in dict.fromkeys(catalog.case_of_recording(store, one)["key"] for one in recordings):
             _queue(store, key, order, is_news=is_news)
@@ -66,12 +70,14 @@ def _arrival(store: Store, row: sqlite3.Row, file: Uploaded, outcome: Outcome[by
 
 
 def _queue(store: Store, key: str, order: Order, *, is_news: bool) -> None:
-    """Sending a folder again leaves its cases as they are, unless it asks for something else."""
+    """Sending a folder again leaves its cases as they are, unless it asks for something else, or for what failed."""
     if all(member["error"] for member in catalog.members(store, key)):
         finish.finish_case(store, key)
         return
     settled = (
         "SELECT 1 FROM cases WHERE key = ?1 AND (status IN ('done', 'partial') OR key IN (SELECT case_key FROM queue))"
     )
-    if is_news or order not in (Order(), queue.last_order(store, key)) or not store.row(settled, key):
+    has_failed = store.row("SELECT 1 FROM cases WHERE key = ? AND failure NOT NULL", key)
+    asks_for_more = has_failed if order == queue.last_order(store, key) else order != Order()
+    if is_news or asks_for_more or not store.row(settled, key):
         queue.add(store, key, order)

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import socket
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -130,6 +131,14 @@ def _check_node(objects: Objects, folder: str, files: Sequence[File]) -> list[Fi
 def _existing(address: str) -> dict[str, Any]:
     if "://" in address:
         raise UsageError(f"{address}: give the head's HOST:PORT, or `auto`, from one of the cluster's nodes.")
+    if address != "auto":  # Ray would blame authentication, or keep trying for minutes
+        host, _, port = address.rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except OSError, ValueError, OverflowError:
+            raise UsageError(
+                f"{address}: nothing listens there. Give a Ray head's HOST:PORT, `auto` or `local`."
+            ) from None
     os.environ.setdefault("RAY_gcs_server_request_timeout_seconds", "3")
     os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "3")
     return {}

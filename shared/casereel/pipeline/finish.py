@@ -33,6 +33,7 @@ class _Joined:
     parts: list[dict[str, object]]
     duration_s: float
     losses: list[str]
+    breaks_off: bool  # a recording is cut short, and does not say by how much
 
 
 def profile_of(case: sqlite3.Row, given: Profile | None) -> Profile:
@@ -155,7 +156,7 @@ def _compute(
         return "+".join(values) if len(values) > 1 and column in ("device", "precision") else next(iter(values), None)
 
     missing_s = max(round(joined.duration_s - float(joined.clock.length_s.sum()), 3), 0.0) + 0.0
-    is_partial = bool(holes) or missing_s > defaults.PARTIAL_MISSING_SHARE * joined.duration_s
+    is_partial = bool(holes) or joined.breaks_off or missing_s > defaults.PARTIAL_MISSING_SHARE * joined.duration_s
     run: dict[str, object] = {
         "timeline": timeline_key,
         "status": "partial" if is_partial else "done",
@@ -189,7 +190,7 @@ def _join(
     classes: list[str],
 ) -> _Joined:
     frame_columns, box_columns, parts, losses = [], [], [], []
-    first_frame, offset_s = 0, 0.0
+    first_frame, offset_s, breaks_off = 0, 0.0, False
     for position, analysis in analyses.items():
         frames = get_table(store.objects, keys.analysed(analysis["recording"], analysis["key"], "frames"))
         start_s, end_s, inferred = (frames[name].to_numpy() for name in ("start_s", "end_s", "inferred"))
@@ -204,6 +205,7 @@ def _join(
         box_columns.append([frame, class_index[names.indices.to_numpy()], boxes["confidence"].to_numpy()])
 
         losses += [f"{members[position]['name']}: {loss}" for loss in _losses(analysis, start_s, end_s)]
+        breaks_off |= bool(analysis["damage"] and analysis["duration_s"] - end_s[-1] < 1e-5)
         parts.append({"analysis": analysis["key"], "first_frame": first_frame, "offset_s": offset_s})
         first_frame, offset_s = first_frame + len(frames), round(offset_s + analysis["duration_s"], 6)
 
@@ -217,6 +219,7 @@ def _join(
         parts=parts,
         duration_s=offset_s,
         losses=losses,
+        breaks_off=breaks_off,
     )
 
 
@@ -226,6 +229,7 @@ def _losses(analysis: sqlite3.Row, start_s: Floats, end_s: Floats) -> list[str]:
     causes = [analysis["damage"]] if analysis["damage"] else []
     if (lost_s := gaps_s.sum() + (0 if causes else analysis["duration_s"] - end_s[-1])) > 0.001:
         first_s = np.append(0, end_s)[np.append(gaps_s > 1e-5, True).argmax()]
-        causes.insert(0, f"{clock_text(lost_s)} of it cannot be read, first at {clock_text(first_s)}")
+        fate = "cannot be read" if analysis["model_id"] else "has no rows"
+        causes.insert(0, f"{clock_text(lost_s)} of it {fate}, first at {clock_text(first_s)}")
     advice = "Copy it from the camera again." if analysis["model_id"] else "An empty frame needs a row with its time."
     return [f"{', and '.join(causes)}. {advice}"] if causes else []

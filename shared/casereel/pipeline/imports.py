@@ -49,8 +49,11 @@ def _import(store: Store, file: File, profile: Profile | None, listener: Listene
     if file.size > defaults.MAX_DETECTIONS_BYTES:
         raise CasereelError(f"{file.path}: past the limit of {defaults.MAX_DETECTIONS_BYTES >> 30} GiB.")
     read = read_detections(file.path)
-    if read.garbled_count:
-        listener.note(f"{file.path}: {read.garbled_count} boxes have a confidence over 1. They are taken as 1.")
+    if len(read.garbled_s):
+        listener.note(
+            f"{file.path}: {len(read.garbled_s)} boxes have a confidence over 1, first at time_s "
+            f"{read.garbled_s[0]:g}. They count with confidence 1, but their corners may be wrong too."
+        )
     recording_id = content_id(file.path, file.size)
     key, duration_s = content_key("imported", recording_id), float(read.end_s[-1])
     every = np.ones(len(read.start_s), bool)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 
 from casereel.cases import catalog, queue, regroup
 from casereel.detect.card import ModelCard
@@ -24,6 +25,9 @@ def resmooth(store: Store, case_ids: Sequence[str], profile: Profile | None, lis
         imported = {row["key"]: row for own in analyses.values() for row in own.values() if not row["model_id"]}
         if imported:
             note_unseen_classes(profile, finish.classes_of(imported.values()), listener)
+        if classes := finish.classes_of(row for own in analyses.values() for row in own.values()):
+            with suppress(UsageError):  # classes of different cases need not fit together
+                listener.note(profile.describe_roles(classes))
 
     listener.begin("Smoothing", len(cases))
     for case in cases:

@@ -34,7 +34,10 @@ def run(
         request.profile.rules(model.card.classes)
     recordings = take_in(store, _files(store, paths, executor, listener), executor, listener)
     if case_per_folder:
-        _join_by_folder(store, recordings)
+        _join_by_folder(store, recordings, listener)
+    for file, recording_id in recordings.items():
+        if note := catalog.namesake_note(store, recording_id, file.name, file.path):
+            listener.note(note)
     keys = list(dict.fromkeys(catalog.case_of_recording(store, own)["key"] for own in recordings.values()))
     try:
         Analyser(store, request, executor, listener).analyse(keys)
@@ -57,7 +60,7 @@ def _files(store: Store, paths: Sequence[Path], executor: Executor, listener: Li
     return [file for file in found.files if file not in unreachable]
 
 
-def _join_by_folder(store: Store, recordings: dict[File, str]) -> None:
+def _join_by_folder(store: Store, recordings: dict[File, str], listener: Listener) -> None:
     folders: dict[Path, list[str]] = {}
     placed = set()
     for file in sorted(recordings, key=lambda file: recording_order(file.name)):
@@ -66,4 +69,5 @@ def _join_by_folder(store: Store, recordings: dict[File, str]) -> None:
             placed.add(recordings[file])
             folders.setdefault(file.path.parent, []).append(recordings[file])
     for own in folders.values():
-        regroup.join_recordings(store, own)
+        for sentence in regroup.join_recordings(store, own):
+            listener.note(sentence)

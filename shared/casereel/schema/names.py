@@ -17,7 +17,8 @@ def require_name(name: str, kind: str) -> str:
     """A name that can stand in a table, and as one step of a URL's path."""
     if not name.strip(". ") or not name.isprintable() or "/" in name or len(name) > defaults.MAX_NAME_LENGTH:
         raise UsageError(
-            f"{name[:40]!r}: a {kind}'s name is 1 to {defaults.MAX_NAME_LENGTH} printable characters, without a slash."
+            f"{name[:40]!r}: a {kind}'s name is 1 to {defaults.MAX_NAME_LENGTH} printable characters, without a slash, "
+            "and not only dots."
         )
     return name
 

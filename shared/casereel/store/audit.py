@@ -31,6 +31,11 @@ def redact(store: Store, names: Iterable[str]) -> None:
         for text in [re.escape(name)]
     ]
     found = re.compile("|".join(patterns), re.IGNORECASE)
+    # `Smith-2` stays while its case does, although `Smith` goes.
+    living = [name for (name,) in store.rows("SELECT case_id FROM cases") if found.search(name)]
+    kept = [rf"{re.escape(name)}(?![^\W_])" for name in living if not found.fullmatch(name)]
+    either = re.compile(f"({'|'.join(kept) or '(?!)'})|(?i:{found.pattern})")
     for number, detail in store.rows("SELECT id, detail FROM audit WHERE action = 'query' AND detail NOT NULL"):
         if found.search(detail):
-            store.rows("UPDATE audit SET detail = ? WHERE id = ?", found.sub("[erased]", detail), number)
+            redacted = either.sub(lambda match: match[1] or "[erased]", detail)
+            store.rows("UPDATE audit SET detail = ? WHERE id = ?", redacted, number)

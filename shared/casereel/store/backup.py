@@ -1,26 +1,39 @@
 """A backup is a store of its own, in a folder. Restoring is the same copy the other way."""
 
+import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from casereel.schema.errors import Fault, UsageError
+from casereel.schema.errors import Fault, UsageError, naming
 from casereel.store import keys
 from casereel.store.store import Store
 
 type Begin = Callable[[str, float], None]
 
 _TOP_FOLDERS = ("models", "recordings", "video")
+_SYSTEM_FOLDERS = {"lost+found", "System Volume Information", "$RECYCLE.BIN"}
 _VIDEOS = "SELECT id FROM uploads WHERE is_kept AND size"
+
+
+def open_target(folder: Path) -> Store:
+    """A backup removes what its store lacks, so it shares its folder with nothing else."""
+    with naming(folder, UsageError):
+        names = {path.name for path in folder.glob("[!.]*")} - _SYSTEM_FOLDERS
+    if names and "catalog.sqlite" not in names:
+        raise UsageError(f"{folder}: it holds other files. Give an empty folder, or an earlier backup.")
+    return Store(folder, create=True, in_folder=True)
 
 
 def back_up(store: Store, backup: Store, begin: Begin, advance: Callable[[int], None]) -> dict[str, int]:
     """Safe while the service runs. A backup that is made again gets only what is new, and loses what was erased."""
     if backup.folder.resolve() == store.folder.resolve():
         raise UsageError(f"{backup.folder}: this is the store itself.")
-    if backup.setting("id") != store.setting("id") and not _is_empty(backup):
-        raise UsageError(f"{backup.folder}: it holds another store. Give an empty folder.")
-    if backup.setting("id") == store.setting("id") and not backup.setting("is_backup"):
-        raise UsageError(f"{backup.folder}: this store was restored, and may be in use. Give an empty folder.")
+    # A restored store is a new one. It can take over its backup only while that is as it was when restored.
+    stamp = backup.setting("backup_stamp")
+    is_own = stamp and (backup.setting("id") == store.setting("id") or stamp == store.setting("restored_from"))
+    if not is_own and not _is_empty(backup):
+        raise UsageError(f"{backup.folder}: it holds another store, or another store's backup. Give an empty folder.")
     return _copy(store, backup, begin, advance, is_backup=True)
 
 
@@ -52,7 +65,10 @@ def _copy(
         with snapshot.transaction():
             snapshot.rows("UPDATE uploads SET received = 0, digests = x'' WHERE recording IS NULL")
             snapshot.remember("objects", target.setting("objects"))
-            snapshot.remember("is_backup", is_backup)
+            if not is_backup:
+                snapshot.remember("id", uuid.uuid4().hex)
+                snapshot.remember("restored_from", snapshot.setting("backup_stamp"))
+            snapshot.remember("backup_stamp", uuid.uuid4().hex if is_backup else None)
             snapshot.remember("coordinator", None)
         folders = _folders(snapshot)
         wanted = {key for key in _keys(source) if _folder_of(key) in folders and "/chunks/" not in key}

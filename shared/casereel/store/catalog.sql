@@ -28,6 +28,8 @@ CREATE TABLE recordings (
     case_key TEXT NOT NULL REFERENCES cases,
     position INTEGER,                  -- in its case; NULL once a fuller copy has taken its place
     copy_of TEXT,                      -- that fuller copy
+    is_parted INTEGER NOT NULL DEFAULT 0,  -- a person has split its case
+    was_in_order INTEGER NOT NULL DEFAULT 0,  -- and no chapter was missing just before it
     name TEXT NOT NULL,
     path BLOB,                         -- where it was last seen; NULL for uploads and imported detections
     case_names TEXT NOT NULL DEFAULT '[]',  -- JSON: earlier ones, which erasure takes out of the audit log

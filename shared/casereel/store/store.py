@@ -29,7 +29,11 @@ class Store:
         if self.folder.is_file():
             raise UsageError(f"{folder}: this is a file, and a store is a folder.")
         with naming(folder, UsageError):
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (self.folder / _CATALOG).exists():
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # The folder may have been there, and open to all.
+                (self.folder / "objects").mkdir(mode=0o700, exist_ok=True)
+                (self.folder / _CATALOG).touch(mode=0o600)
         with self._reporting():
             self._db = sqlite3.connect(self.folder / _CATALOG, timeout=120, autocommit=True, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
