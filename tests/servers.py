@@ -152,7 +152,9 @@ class Stack(Desk):
 
     def make(self, *arguments):
         line = ["make", "--old-file=.venv/.installed", f"DATA_DIR={self.folder}", *map(str, arguments)]
-        done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=3600)
+        # As at a prompt, although `make test` is above us: its flags and depth would change what this one prints.
+        env = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")}
+        done = subprocess.run(line, cwd=ROOT, env=env, capture_output=True, text=True, timeout=3600)
         assert done.returncode == 0, done.stdout + done.stderr
         if (path := self.folder / "admin-token").exists():
             self.connect(f"http://127.0.0.1:{self.settings['PORT']}", path.read_text().strip())
