@@ -89,6 +89,17 @@ def test_a_real_gpu(new_store, videos):
     agrees_with_openvino(new_store, videos[0], device="cuda")
 
 
+@pytest.mark.gpu
+@pytest.mark.skipif(not nvidia.first_card(), reason="needs an NVIDIA card and its driver")
+def test_a_real_gpu_gives_the_same_rows_whatever_shares_a_batch(new_store, videos):
+    alone, together = new_store("alone"), new_store("together")
+    alone.run(videos[0], "--device", "cuda", "--precision", "fp16", "--workers", "1")
+    together.run(*videos, "--device", "cuda", "--precision", "fp16")
+    boxes = "FROM detections WHERE case_id = 'long' ORDER BY frame_index, confidence"
+    assert alone.rows(boxes) == together.rows(boxes)
+    assert alone.bouts("long") == ["hook", "scissors", "unlabelled", "clipper"]
+
+
 def test_the_install_line_fits_the_card():
     pypi = ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"]
     assert nvidia.obstacle(nvidia.Card(name="RTX 4090", capability=8.9), pypi) is None

@@ -45,7 +45,7 @@ def both_sides(ultralytics, casereel, video, model):
     select = f"SELECT * EXCLUDE (case_id, camera, time_s, counted) FROM detections WHERE case_id = '{video.stem}'"
     ours = [(frame, index[name], *rest) for frame, name, *rest in casereel.rows(select)]
     theirs = []
-    for frame, result in enumerate(yolo.predict(video, stream=True, conf=0.05, verbose=False)):
+    for frame, result in enumerate(yolo.predict(video, stream=True, conf=0.05, device="cpu", verbose=False)):
         for number, (*xyxy, confidence, kind) in enumerate(result.boxes.data.tolist()):
             theirs.append((frame, kind, confidence, *xyxy, result.keypoints and result.keypoints.data[number].tolist()))
     return ours, theirs
@@ -111,13 +111,12 @@ def untrained(ultralytics, folder, config, *, one_head=False):
 def test_every_family_on_both_engines(ultralytics, tmp_path, config, one_head):
     path = untrained(ultralytics, tmp_path, config, one_head=one_head)
     card, converted = convert(path.read_bytes(), config)
-    engines = (
-        CpuEngine(converted, "fp32", card.reach),
-        GpuEngine(load_network(path.read_bytes(), config), "cpu", "fp32"),
-    )
+    engines = [CpuEngine(converted, "fp32", card.reach)]
+    for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
+        engines.append(GpuEngine(load_network(path.read_bytes(), config), device, "fp32"))
     yolo = ultralytics.YOLO(path)
     for picture in PICTURES:
-        (result,) = yolo.predict(picture[..., ::-1], conf=0.05, verbose=False)
+        (result,) = yolo.predict(picture[..., ::-1], conf=0.05, device="cpu", verbose=False)
         letterbox = Letterbox.fit(*picture.shape[1::-1], imgsz=card.imgsz, stride=32)
         assert len(result.boxes) >= 3
         for engine in engines:

@@ -1,13 +1,15 @@
 """The GPU engine: torch, in batches gathered from any number of decoding threads. It runs on a CPU device too."""
 
 import queue
-import threading
 import time
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from casereel.detect.decode import KEPT_LOGIT, Candidates
 from casereel.detect.network import Network
@@ -23,31 +25,28 @@ type _Request = tuple[Picture, float, Future[list[Candidates]]]
 class GpuEngine:
     def __init__(self, network: Network, device: str, precision: str) -> None:
         torch.backends.cudnn.allow_tf32 = False  # FP32 means FP32
-        self._device, self._type = torch.device(device), _TYPES[precision]
-        modules = torch.nn.ModuleList([network.trunk, *network.geometry])
-        self._trunk, *self._geometry = modules.to(self._device, self._type)
+        modules = nn.ModuleList([network.trunk, *network.geometry]).to(device, _TYPES[precision])
+        modules.to(memory_format=torch.channels_last)
+        self._batch_for = lru_cache(2)(partial(_Batch, modules, len(network.card.classes)))
         self._waiting: queue.SimpleQueue[_Request] = queue.SimpleQueue()
-        self._turn = threading.Lock()
+        self._device_thread = ThreadPoolExecutor(1)
 
     def candidates(self, canvas: Picture, min_logit: float) -> list[Candidates]:
-        """Whichever thread gets the device runs a batch for all that are waiting."""
         answer: Future[list[Candidates]] = Future()
         self._waiting.put((canvas, min_logit, answer))
-        while not answer.done():
-            with self._turn:
-                if not answer.done():
-                    self._serve()
+        self._device_thread.submit(self._serve)
         return answer.result()
 
     def batch_time_s(self, canvas: Picture) -> float:
         times_s = []
         for _ in range(5):
             started = time.perf_counter()
-            self._infer([canvas] * BATCH, KEPT_LOGIT)
+            self._device_thread.submit(self._infer, [canvas] * BATCH, KEPT_LOGIT).result()
             times_s.append(time.perf_counter() - started)
         return min(times_s)
 
     def _serve(self) -> None:
+        """One batch, for whoever is waiting by now."""
         alike: dict[tuple[tuple[int, ...], float], list[_Request]] = {}
         with suppress(queue.Empty):
             for _ in range(BATCH):
@@ -65,21 +64,58 @@ class GpuEngine:
 
     @torch.inference_mode()
     def _infer(self, canvases: list[Picture], min_logit: float) -> list[list[Candidates]]:
-        batch = torch.zeros((BATCH, *canvases[0].shape), dtype=torch.uint8, device=self._device)
-        batch[: len(canvases)] = torch.from_numpy(np.stack(canvases)).to(self._device)
-        outputs = self._trunk(batch.to(self._type))
+        return self._batch_for(canvases[0].shape).infer(canvases, min_logit)
+
+
+class _Batch:
+    """Buffers for canvases of one shape, and the network's pass over them."""
+
+    def __init__(self, modules: nn.ModuleList, class_count: int, shape: tuple[int, ...]) -> None:
+        self._class_count = class_count
+        weight = next(modules.parameters())
+        self._staged = torch.zeros((BATCH, *shape), dtype=torch.uint8, pin_memory=weight.is_cuda)
+        forward = partial(_forward, modules, class_count, self._staged)
+        self._forward = _recorded(forward) if weight.is_cuda else forward
+
+    def infer(self, canvases: list[Picture], min_logit: float) -> list[list[Candidates]]:
+        np.stack(canvases, out=self._staged.numpy()[: len(canvases)])
+        best, rows = self._forward()
+        hits = rows[: len(canvases)][best[: len(canvases)] > min_logit].cpu().numpy()
         found: list[list[Candidates]] = [[] for _ in canvases]
-        for level, branch in enumerate(self._geometry):
-            scores = outputs[level][: len(canvases)].float()
-            hits = (scores.amax(dim=3) > min_logit).nonzero()
-            if not len(hits):
-                continue
-            at = hits.unbind(dim=1)
-            shapes = branch(outputs[len(self._geometry) + level])[at].float()
-            where, logits, geometry = (tensor.cpu().numpy() for tensor in (hits, scores[at], shapes))
-            for picture in np.unique(where[:, 0]):
-                own = where[:, 0] == picture
-                found[picture].append(
-                    Candidates(level=level, cells=where[own, 1:], logits=logits[own], geometry=geometry[own])
-                )
+        starts = np.flatnonzero(np.diff(hits[:, :2], axis=0, prepend=-1).any(axis=1))
+        for own in np.split(hits, starts)[1:]:
+            logits, geometry = own[:, 4 : 4 + self._class_count], own[:, 4 + self._class_count :]
+            found[int(own[0, 0])].append(
+                Candidates(level=int(own[0, 1]), cells=own[:, 2:4].astype(np.int64), logits=logits, geometry=geometry)
+            )
         return found
+
+
+def _forward(modules: nn.ModuleList, class_count: int, staged: Tensor) -> tuple[Tensor, Tensor]:
+    """For each picture and cell: its best logit, and a row of picture, level, row, column, logits and geometry."""
+    trunk, *geometry = modules
+    weight = next(trunk.parameters())
+    outputs = trunk(staged.to(weight.device, non_blocking=True).to(weight.dtype))
+    levels = []
+    for level, (logits, features) in enumerate(zip(outputs, outputs[len(geometry) :], strict=False)):
+        pictures, rows, columns = (torch.arange(size, device=weight.device) for size in logits.shape[:3])
+        at = torch.meshgrid(pictures, rows, columns, indexing="ij")
+        place = torch.stack([at[0], torch.full_like(at[0], level), *at[1:]], dim=3)
+        levels.append(torch.cat([part.float() for part in (place, logits, geometry[level](features))], 3).flatten(1, 2))
+    table = torch.cat(levels, dim=1)
+    return table[..., 4 : 4 + class_count].amax(dim=2), table
+
+
+def _recorded[T](forward: Callable[[], T]) -> Callable[[], T]:
+    """A CUDA graph. Run call by call, the pass would wait for the decoding threads' GIL after each of its layers."""
+    with torch.cuda.stream(torch.cuda.Stream()):
+        forward()  # cuDNN chooses and loads its kernels, which it cannot do while recording
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        outputs = forward()
+
+    def replay() -> T:
+        graph.replay()
+        return outputs
+
+    return replay
