@@ -19,7 +19,7 @@ import numpy as np
 
 from casereel.query.sql import query
 from casereel.store import keys
-from casereel.store.store import Store
+from casereel.store.store import RUN_TABLES, Store
 from harness import CLIPS, MODEL, ROOT, SHARED, WORK, casereel, composed, fresh, primed, sql, table
 from scale import repeated_boxes
 from stand_in import keeps_up
@@ -43,7 +43,7 @@ def empty(stack: Stack):
         yield store
         with store.transaction():
             store.rows("PRAGMA defer_foreign_keys = ON")
-            for name in ("run_parts", "run_thresholds", "run_instruments", "runs", "files", "analyses", "recordings"):
+            for name in (*RUN_TABLES, "runs", "files", "analyses", "recordings"):
                 store.rows(f"DELETE FROM {name}")
             store.rows("DELETE FROM cases")
 
@@ -61,8 +61,9 @@ def replicate(store: Store, count: int, *, own_frames: bool = False) -> None:
                 store.objects.put(keys.timeline(run["timeline"], "frames"), frames)
             store.insert("cases", {"key": run["case_key"], "case_id": f"case-{number:05}", "status": "done"})
             store.rows("UPDATE cases SET run = ? WHERE key = ?", new := store.insert("runs", run), run["case_key"])
-            for row in store.rows("SELECT * FROM run_instruments WHERE run = ?", original["id"]):
-                store.insert("run_instruments", dict(row) | {"run": new})
+            for name in ("run_instruments", "run_motion", "run_flicker"):
+                for row in store.rows(f"SELECT * FROM {name} WHERE run = ?", original["id"]):
+                    store.insert(name, dict(row) | {"run": new})
 
 
 def latencies_ms(stack: Stack, route: str, clients: int, each: int) -> np.ndarray:

@@ -30,8 +30,11 @@ class Casereel:
         """With the demo model in FP32, unless the arguments say otherwise."""
         return self.call("run", "--model", MODEL, "--precision", "fp32", *arguments, status=status, **options)
 
+    def opened(self):
+        return Store(self.store)
+
     def rows(self, text):
-        with Store(self.store) as store, query(store, text) as result:
+        with self.opened() as store, query(store, text) as result:
             return list(result.rows)
 
     def column(self, text):

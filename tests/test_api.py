@@ -27,13 +27,17 @@ ODD = "=1+1 <b>'Zoë' 50%?#"
 # The least role that each route takes. A route that is not here fails the test.
 ROLES = {
     None: "GET /healthz, GET /readyz",
-    "any": "GET /v1/status, GET /v1/models",
+    "any": "GET /v1/status, GET /v1/models, POST /v1/session, DELETE /v1/session",
     "uploader": """POST /v1/batches, POST /v1/batches/lookup, GET /v1/batches/{}, OPTIONS /v1/uploads, POST /v1/uploads,
         HEAD /v1/uploads/{}, PATCH /v1/uploads/{}, DELETE /v1/uploads/{}""",
     "analyst": """GET /v1/cases, GET /v1/summary, GET /v1/cases/{}, GET /v1/cases/{}/timeline, GET /v1/metrics/coverage,
         GET /v1/metrics/swaps, GET /v1/metrics/instruments, GET /v1/metrics/correlations, POST /v1/sql,
-        GET /v1/views/{}, GET /metrics""",
-    "reviewer": "GET /v1/cases/{}/recordings/{}, PATCH /v1/cases/{}, POST /v1/cases/{}/split, POST /v1/joins",
+        GET /v1/metrics/summary, GET /v1/metrics/learning, GET /v1/metrics/standing, GET /v1/metrics/paired,
+        GET /v1/metrics/flicker, GET /v1/metrics/motion, POST /v1/report, GET /v1/views, GET /v1/pseudonyms,
+        GET /v1/cases/{}/boxes, GET /v1/cases/{}/marks, GET /v1/views/{}, GET /metrics""",
+    "reviewer": """GET /v1/cases/{}/recordings/{}, PATCH /v1/cases/{}, POST /v1/cases/{}/split, POST /v1/joins,
+        GET /v1/cases/{}/playlist, GET /v1/cases/{}/stream, POST /v1/cases/{}/clip, PATCH /v1/cases/{}/marks,
+        POST /v1/sheet, GET /v1/sheet/waiting""",
     "admin": """DELETE /v1/cases/{}, POST /v1/queue/cancel, POST /v1/queue/retry, POST /v1/queue/reanalyse,
         PUT /v1/models/{}, DELETE /v1/models/{}, GET /v1/tokens, POST /v1/tokens, DELETE /v1/tokens/{},
         GET /v1/retention, PUT /v1/retention, GET /v1/audit""",
@@ -70,6 +74,7 @@ def service(converted, tmp_path_factory):
         imported(running.store, folder, 6)
         running.video = act(folder / f"{ODD}.mp4", [("hook", 2), ("scissors", 2)])
         running.upload(running.video)
+        running.call("cases", "segment", "case 1", "left", "0-5")
         yield running
     assert not re.search(r"Zo|case \d|cr_", running.log.read_text())
 
@@ -131,7 +136,7 @@ def test_metrics_agree_with_sql_and_models_are_not_pooled(service):
     ((count, *expected),) = service.rows(
         f"SELECT count(*), avg(swaps_per_hour), stddev(swaps_per_hour), median(swaps_per_hour) {where}"
     )
-    assert (page["total"], list(page["summaries"][0]["swaps_per_hour"].values())[:3]) == (
+    assert (page["total"], [page["summaries"][0]["swaps_per_hour"][name] for name in ("mean", "sd", "median")]) == (
         count,
         pytest.approx(expected),
     )
@@ -156,6 +161,34 @@ def test_correlations_agree_with_scipy(service):
     numbers = [found["imported"][name] for name in ("r", "p", "ci_low", "ci_high")]
     assert numbers == pytest.approx([*expected, *expected.confidence_interval()])
     assert (found["drawn-pose"]["r"], "at least 4" in found["drawn-pose"]["reason"]) == (None, True)
+
+
+def test_the_sheet_filters_and_groups_every_metrics_route(service):
+    rows = "".join(f"case {number},{'AB'[number % 2]},2026-01-0{number + 1}\n" for number in range(6))
+    assert service.http.post("/v1/sheet", content=f"case_id,surgeon,date\n{rows}").json()["applied"] == 6
+    wanted = {"where": "date>2026-01-01", "group_by": "surgeon"}
+    for route in (
+        "coverage",
+        "swaps",
+        "summary",
+        "instruments",
+        "correlations",
+        "learning",
+        "standing",
+        "flicker",
+        "motion",
+    ):
+        found = service.get(f"/v1/metrics/{route}", **wanted)
+        assert {(one["group"]["surgeon"], one["cases"]) for one in found.get("summaries", found["items"])} == {
+            ("A", 2),
+            ("B", 3),
+        }
+    for path in ("/v1/cases", "/v1/metrics/swaps"):
+        assert [one["date"] for one in service.get(path, where="surgeon=b", sort="-date", limit=1)["items"]] == [
+            "2026-01-06"
+        ]
+    line = ["correlate", "hook", "swap_count", "--model", "imported", "--format", "json"]
+    assert service.call(*line).stdout == Casereel(service.store).ok(*line).stdout
 
 
 def test_a_change_shows_at_once(service):

@@ -24,6 +24,9 @@ def test_no_outside_address_is_tried(bare, tmp_path):
         bare.line("run", video, "--model", MODEL, "--precision", "int8"),
         bare.line("run", video, "--model", MODEL, "--every-frame", "--ray", "local"),
         bare.line("sql", "FROM frames"),
+        *(bare.line("export", "--out", tmp_path / name) for name in ("x.xlsx", "x.duckdb")),
+        bare.line("report", "--out", tmp_path / "x.html"),
+        bare.line("clip", "op", "--out", tmp_path / "x.mp4"),
     ]
     trace = f"strace -f --seccomp-bpf -qq -A -o {tmp_path}/calls -e trace=connect,sendto,sendmsg,sendmmsg,bind"
     script = "\n".join([UP, *(f"{trace} {shlex.join(command)}" for command in commands)])

@@ -17,6 +17,7 @@ CONTRACT = {
     "case_metrics": """case_id model profile duration_s coverage_pct instrument_pct unlabelled_pct transition_pct
         overlap_pct lead_in_s lead_out_s swap_count swaps_per_hour raw_coverage_pct raw_swap_count""",
     "instrument_metrics": "case_id class_name active_s active_pct raw_active_s visible_s bout_count",
+    "segment_metrics": "case_id segment start_s end_s duration_s coverage_pct swap_count",
     "runs": "case_id model profile versions device precision detect_s coverage_pct swap_count",
 }
 LABEL = "=HYPERLINK(1)\x1b[2J'"

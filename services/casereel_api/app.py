@@ -10,7 +10,8 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, Histogram
 
@@ -19,10 +20,11 @@ from casereel.access.log import log
 from casereel.cases.uploads import Mismatch
 from casereel.query.sandbox import Limits
 from casereel.schema.errors import CasereelError, Fault, NoSpace, NotFound, UsageError
-from casereel_api.gate import ASSETS, Gate
-from casereel_api.routes import admin, batches, cases, metrics, operations, tables, tus
+from casereel_api.gate import ASSETS, STATIC, Gate, is_page
+from casereel_api.routes import admin, batches, cases, metrics, operations, session, sheet, tables, tus, video
 from casereel_api.service import Service
 from casereel_api.shapes import Problem
+from casereel_api.web import pages
 
 _STATUSES = {Mismatch: 460, NoSpace: 507, Fault: 503, NotFound: 404, UsageError: 400, CasereelError: 422}
 _MAX_BODY_BYTES = 1 << 20  # routes that take more say so
@@ -34,6 +36,7 @@ def create_app(folder: Path, limits: Limits) -> Gate:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        service.scratch.clear()
         with service.queries:
             yield
 
@@ -51,8 +54,9 @@ def create_app(folder: Path, limits: Limits) -> Gate:
         lifespan=lifespan,
     )
     app.state.service, app.state.registry = service, CollectorRegistry()
-    for routes in (metrics, cases, tables, batches, tus, admin, operations):
+    for routes in (metrics, cases, video, sheet, tables, batches, tus, session, admin, operations, pages):
         app.include_router(routes.router)
+    app.mount(STATIC, StaticFiles(directory=pages.FOLDER / "static"))
     app.add_exception_handler(CasereelError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
     app.add_exception_handler(Exception, _apologise)
@@ -87,12 +91,14 @@ async def _apologise(_: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"detail": f"An unexpected {type(error).__name__}. The service's log says where."}, 500)
 
 
-async def _refuse(_: Request, error: Exception) -> JSONResponse:
+async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         detail, status = f"{'.'.join(map(str, fault['loc']))[:200]}: {fault['msg']}.", 422
         detail += " Send a JSON object, with Content-Type: application/json." * (fault["loc"] == ("body",))
     else:
         detail, status = str(error), next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+    if is_page(request.scope["path"]):
+        return pages.refusal(request, detail, status)
     retry = {"Retry-After": "5"} if status == 503 else None
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, retry)

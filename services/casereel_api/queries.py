@@ -1,10 +1,6 @@
 """Analysts' SQL runs in processes of its own. One that passes a limit is ended, and the service goes on."""
 
 import asyncio
-import os
-import shutil
-import sys
-import uuid
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -15,21 +11,21 @@ from fastapi import HTTPException
 from casereel.pipeline.executor import CRASHED
 from casereel.pipeline.local import LocalPool
 from casereel.query import sandbox
+from casereel.query.pseudonyms import Scope
 from casereel.query.sandbox import Limits
-from casereel.schema.errors import CasereelError, Fault, Outage, UsageError, naming
+from casereel.schema.errors import CasereelError, Fault, UsageError
+from casereel_api.scratch import Scratch, kept
 
 _AT_ONCE, _MOST_WAITING = 3, 32
 
 
 class Queries:
-    def __init__(self, folder: Path, limits: Limits) -> None:
-        self._folder, self._limits = folder, limits
+    def __init__(self, folder: Path, limits: Limits, scratch: Scratch) -> None:
+        self._folder, self._limits, self._scratch = folder, limits, scratch
         self._idle: asyncio.LifoQueue[LocalPool] = asyncio.LifoQueue()  # the one last used is warm
         self._waiting = 0
-        self._results = folder / "answers"
 
     def __enter__(self) -> Self:
-        shutil.rmtree(self._results, ignore_errors=True)  # what a killed service left
         for _ in range(_AT_ONCE):
             self._idle.put_nowait(pool := self._pool())
         pool.submit(int)
@@ -39,7 +35,7 @@ class Queries:
         while not self._idle.empty():
             self._idle.get_nowait().close()
 
-    async def answer(self, text: str, form: str) -> BinaryIO:
+    async def answer(self, text: str, form: str, scope: Scope) -> BinaryIO:
         """The whole result, in a file that is gone once it is closed."""
         if self._waiting >= _MOST_WAITING:
             raise HTTPException(429, f"{_MOST_WAITING} queries are waiting already.", {"Retry-After": "5"})
@@ -48,32 +44,29 @@ class Queries:
             pool = await self._idle.get()
         finally:
             self._waiting -= 1
-        out = self._results / uuid.uuid4().hex
         is_sound = False
         try:
-            with naming("a result", Outage):
-                out.parent.mkdir(mode=0o700, exist_ok=True)
-            await asyncio.wrap_future(pool.submit(int))  # starting the process is not the query's time
-            task: Future[object] = pool.submit(partial(sandbox.answer, self._folder, text, form, out, self._limits))
-            outcome = await asyncio.wait_for(asyncio.wrap_future(task), self._limits.seconds)
-            is_sound = outcome is None or isinstance(outcome, UsageError)
-        except TimeoutError:
-            outcome = self._limits.passed("time")
+            with self._scratch.place() as out:
+                try:
+                    await asyncio.wrap_future(pool.submit(int))  # starting the process is not the query's time
+                    work = partial(sandbox.answer, self._folder, text, form, scope, out, self._limits)
+                    task: Future[object] = pool.submit(work)
+                    outcome = await asyncio.wait_for(asyncio.wrap_future(task), self._limits.seconds)
+                    is_sound = outcome is None or isinstance(outcome, UsageError)
+                except TimeoutError:
+                    outcome = self._limits.passed("time")
+                finally:
+                    if not is_sound:
+                        pool.close()
+                if type(outcome) is Fault:  # the process crashed, or Python could not represent a value
+                    raise self._limits.passed("memory") if str(outcome) == CRASHED else UsageError(outcome)
+                if isinstance(outcome, CasereelError):
+                    raise outcome
+                return kept(out)
         finally:
             if not is_sound:
                 pool.close()
-                out.unlink(missing_ok=True)
             self._idle.put_nowait(pool if is_sound else self._pool())
-        if isinstance(outcome, CasereelError):
-            out.unlink(missing_ok=True)
-            if type(outcome) is Fault:  # the process crashed, or Python could not represent a value
-                raise self._limits.passed("memory") if str(outcome) == CRASHED else UsageError(outcome)
-            raise outcome
-        if sys.platform == "win32":
-            return open(out, "rb", opener=lambda path, flags: os.open(path, flags | os.O_TEMPORARY))
-        file = out.open("rb")
-        out.unlink()
-        return file
 
     def _pool(self) -> LocalPool:
         return LocalPool(1, setup=partial(sandbox.confine, self._limits))

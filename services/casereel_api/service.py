@@ -8,24 +8,30 @@ from typing import Annotated, Any, Concatenate
 from fastapi import Depends, HTTPException, Request, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 
 from casereel.access.log import log
 from casereel.access.tokens import Holder
-from casereel.query.ledger import Ledger
+from casereel.cohort.ledger import Ledger
+from casereel.cohort.snapshot import Snapshot
 from casereel.query.sandbox import Limits
 from casereel.schema.errors import Outage
 from casereel.store import audit
 from casereel.store.store import Store
 from casereel_api.queries import Queries
 from casereel_api.receiving import Receiver
+from casereel_api.scratch import Scratch
 
+_MOST_ENCODERS = 8
 _BEARER = HTTPBearer(auto_error=False)  # for the OpenAPI document: the gate has already checked the token
 
 
 class Service:
     def __init__(self, folder: Path, limits: Limits) -> None:
         self.folder = folder
-        self.ledger, self.queries, self.receiver = Ledger(), Queries(folder, limits), Receiver(self.call)
+        self.ledger, self.receiver = Ledger(), Receiver(self.call)
+        self.scratch, self.encoders = Scratch(folder), threading.BoundedSemaphore(_MOST_ENCODERS)
+        self.queries = Queries(folder, limits, self.scratch)
         self._own = threading.local()
         self._auditing = threading.Lock()  # threads that met in SQLite's lock would sleep for milliseconds
 
@@ -36,6 +42,9 @@ class Service:
             self._own.store = Store(self.folder)
         store: Store = self._own.store
         return store
+
+    def cases(self) -> Snapshot:
+        return self.ledger.current(self.store)
 
     async def call[**P, T](
         self, function: Callable[Concatenate[Store, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -50,6 +59,9 @@ class Service:
                 audit.record(self.store, who.name, action, case_key=case_key, detail=detail)
         except Outage:
             log("audit", who=who.name, action=action, case=case_key)
+
+    def audit_query(self, who: Holder, name: str, options: BaseModel) -> None:
+        self.audit(who, "query", detail=f"{name} {options.model_dump_json(exclude_defaults=True)}")
 
 
 async def _service(request: Request) -> Service:

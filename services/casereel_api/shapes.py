@@ -17,12 +17,14 @@ def row_of(name: str, view: views.CatalogView, only: tuple[str, ...] = ()) -> An
         for column, kind in view.columns.items()
         if not only or column in only
     }
-    return create_model(name, **fields)
+    # The case sheet's columns come as they are.
+    return create_model(name, __config__=ConfigDict(extra="allow" if view.has_sheet else "ignore"), **fields)
 
 
 Case = row_of("Case", views.CASES)
 Recording = row_of("Recording", views.RECORDINGS)
 CaseMetrics = row_of("CaseMetrics", views.CASE_METRICS)
+SegmentMetrics = row_of("SegmentMetrics", views.SEGMENT_METRICS)
 InstrumentMetrics = row_of("InstrumentMetrics", views.INSTRUMENT_METRICS)
 
 
@@ -33,8 +35,12 @@ class Strict(BaseModel):
 
 
 class Paging(Strict):
-    limit: int = Field(100, ge=0, le=defaults.MAX_PAGE_ROWS)
-    offset: int = Field(0, ge=0, le=1 << 53)
+    limit: int = Field(default=100, ge=0, le=defaults.MAX_PAGE_ROWS)
+    offset: int = Field(default=0, ge=0, le=1 << 53)
+
+
+class Sorting(Paging):
+    sort: str = Field(default="case_id", description="A metric or a column. A minus before it sorts from the top.")
 
 
 class Page[T](BaseModel):

@@ -1,5 +1,6 @@
 """Commands that analyse on this machine. Each imports what it needs when called, so that the others start quickly."""
 
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from casereel.query import summary
 from casereel.query.formats import WRITERS
 from casereel.schema.errors import naming
 from casereel.store.store import Store
+from casereel_cli import sheet
 from casereel_cli.places import profile_of, show, store_of
 from casereel_cli.terminal import Terminal
 
@@ -23,8 +25,10 @@ def run(arguments: Namespace) -> int:
     from casereel.pipeline.models import add_model, model_file
 
     profile, checkpoint = profile_of(arguments), model_file(arguments.model)
+    sheet.require_sheet_for_options(arguments)
     with store_of(arguments, create=True) as store:
         with Terminal() as terminal:
+            import_sheet = arguments.sheet and sheet.prepared(arguments, store)
             request = Request(
                 model=add_model(store, checkpoint, terminal),
                 profile=profile,
@@ -33,7 +37,13 @@ def run(arguments: Namespace) -> int:
             )
             with _executor(arguments, terminal) as executor:
                 cases = pipeline.run(
-                    store, arguments.paths, request, executor, terminal, case_per_folder=arguments.case_per_folder
+                    store,
+                    arguments.paths,
+                    request,
+                    executor,
+                    terminal,
+                    case_per_folder=arguments.case_per_folder,
+                    once_grouped=lambda: sheet.tell(import_sheet(), terminal) if import_sheet else None,
                 )
         return _show(arguments, store, cases, terminal.problems)
 
@@ -44,6 +54,8 @@ def demo(arguments: Namespace) -> int:
     from casereel.pipeline.analyser import Request
     from casereel.pipeline.local import LocalPool
     from casereel.pipeline.models import add_model, model_file
+    from casereel.store.drafts import drafting
+    from casereel_cli.sharing import write_report
 
     with store_of(arguments, create=True) as store:
         video = store.folder / "drawn-operation.mp4"
@@ -59,7 +71,18 @@ def demo(arguments: Namespace) -> int:
             return 1
         WRITERS[arguments.format](comparison.COLUMNS, comparison.compare(store, cases[0]), sys.stdout)
         sys.stdout.flush()
-        terminal.note(f'The synthetic video is {video}. Next, try: casereel sql --store "{store.folder}" "FROM bouts"')
+        title = "A drawn operation (synthetic video)"
+        with drafting(report := store.folder / "report.html") as draft:
+            write_report(store, {"case": summary.summarise(store, cases)[0]["case_id"], "title": title}, draft)
+        command = shlex.quote(sys.argv[0]) if sys.argv[0].endswith("casereel") else "casereel"
+        where = f"--store {shlex.quote(str(arguments.store or arguments.outer_store or arguments.usual_store))}"
+        for line in (
+            f"The synthetic video is {video}, and its report is {report}.",
+            "To open the web pages, make a token, start the service, and sign in at http://127.0.0.1:8000:",
+            f"  {command} token create me --role admin {where}",
+            f"  {command} serve {where}",
+        ):
+            terminal.note(line)
     return 0
 
 
@@ -69,7 +92,7 @@ def import_detections(arguments: Namespace) -> int:
     profile = profile_of(arguments)
     with store_of(arguments, create=True) as store:
         with Terminal() as terminal:
-            cases = imports.import_detections(store, arguments.paths, profile, terminal)
+            cases = imports.import_detections(store, arguments.paths, profile, terminal, arguments.model)
         return _show(arguments, store, cases, terminal.problems)
 
 

@@ -39,8 +39,8 @@ class Client:
         with self._json(method, path, body) as answer:
             return json.loads(answer.read() or "null")
 
-    def copy(self, method: str, path: str, body: object, out: BinaryIO) -> None:
-        with self._json(method, path, body) as answer:
+    def copy(self, method: str, path: str, body: object, out: BinaryIO, *, silence_s: float = _SILENCE_S) -> None:
+        with self._json(method, path, body, silence_s) as answer:
             shutil.copyfileobj(answer, _Reporting(out))
             if answer.length:
                 raise http.client.IncompleteRead(b"")
@@ -83,9 +83,9 @@ class Client:
         finally:
             connection.close()
 
-    def _json(self, method: str, path: str, body: object) -> Any:
+    def _json(self, method: str, path: str, body: object, silence_s: float = _SILENCE_S) -> Any:
         content = b"" if body is None else json.dumps(body).encode()
-        return self.request(method, path, {"Content-Type": "application/json"}, content)
+        return self.request(method, path, {"Content-Type": "application/json"}, content, silence_s=silence_s)
 
     def _connect(self, silence_s: float) -> http.client.HTTPConnection:
         kind = http.client.HTTPSConnection if self._parts.scheme == "https" else http.client.HTTPConnection

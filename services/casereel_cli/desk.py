@@ -115,20 +115,26 @@ def steer(arguments: Namespace) -> int:
 
 def upload(arguments: Namespace) -> int:
     from casereel.cases.files import RECORDING_SUFFIXES, find_files
+    from casereel_cli import sheet
     from casereel_cli.terminal import Terminal
     from casereel_cli.upload import Sender
 
     if not (client := client_of(arguments)):
         raise UsageError("Give the service's address with --url, or in CASEREEL_URL.")
+    sheet.require_sheet_for_options(arguments)
     options = {name: getattr(arguments, name) for name in ("model", "case_per_folder", "every_frame", "precision")}
     with Terminal() as terminal:
         found, sender = find_files(arguments.paths, RECORDING_SUFFIXES), Sender(client, terminal)
         for problem in found.problems:
             terminal.problem(problem)
+        if arguments.sheet:  # a bad one stops the command before its long work
+            sheet.sent(arguments, client, dry_run=True)
         for note in found.notes:
             terminal.note(note)
         if not (batch_id := sender.upload(found.files, options)):
             return 1
+        if arguments.sheet:
+            sheet.tell(sheet.sent(arguments, client), terminal)
         batch = sender.follow(batch_id, wait=arguments.wait)
         for case in batch["cases"] if arguments.wait else ():
             if case["why"]:

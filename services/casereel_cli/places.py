@@ -8,9 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from casereel.query.formats import WRITERS
+from casereel.schema.errors import UsageError
 from casereel.store.store import Store
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from casereel.schema.profile import Profile
     from casereel_cli.client import Client
 
@@ -46,6 +49,21 @@ def ask(
         return client.call(method, "/".join(step(part) if place % 2 else part for place, part in enumerate(path)), body)
     with store_of(arguments, create=create) as store:
         return local(store)
+
+
+def given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    """Those of these options that the call has."""
+    values = {name: getattr(arguments, name, None) for name in names}
+    return {name: value for name, value in values.items() if value is not None and value is not False and value != []}
+
+
+def checked[T: BaseModel](kind: type[T], options: Mapping[str, Any]) -> T:
+    from pydantic import ValidationError
+
+    try:
+        return kind.model_validate(options)
+    except ValidationError as error:
+        raise UsageError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}.") from None
 
 
 def profile_of(arguments: Namespace) -> Profile | None:

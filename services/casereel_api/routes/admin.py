@@ -34,7 +34,7 @@ class Model(BaseModel):
 class TokenWish(Strict):
     name: str = Field(max_length=1000)
     roles: list[Role] = Field(min_length=1, max_length=10)
-    expires_in_days: float | None = Field(None, gt=0, le=defaults.MAX_DAYS)
+    expires_in_days: float | None = Field(default=None, gt=0, le=defaults.MAX_DAYS)
 
 
 class NewToken(BaseModel):

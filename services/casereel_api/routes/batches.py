@@ -18,7 +18,9 @@ router = APIRouter(prefix="/v1/batches", tags=["upload"], max_body_size=32 << 20
 
 
 class OrderBody(Strict):
-    model: str | None = Field(None, max_length=defaults.MAX_NAME_LENGTH, description="By default, the default model")
+    model: str | None = Field(
+        default=None, max_length=defaults.MAX_NAME_LENGTH, description="By default, the default model"
+    )
     every_frame: bool = False
     precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
 

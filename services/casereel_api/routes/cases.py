@@ -1,35 +1,29 @@
-"""Cases: reading them, watching their video, regrouping them, and steering their analysis."""
+"""Cases: reading them, marking them, regrouping them, and steering their analysis."""
 
-import mimetypes
-import re
-from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, HTTPException, Path, Query
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from casereel.cases import catalog, erasure, queue, register, status
+from casereel.cases import catalog, erasure, marks, queue, status
 from casereel.cases.erasure import Erased
-from casereel.cases.files import Uploaded
+from casereel.cases.marks import Marks, MarksChange
+from casereel.cohort import metrics
+from casereel.cohort.metrics import CaseFilter
 from casereel.pipeline import revise
-from casereel.query import summary, views
+from casereel.query import summary, timelines, views
 from casereel.schema import defaults
-from casereel.schema.errors import NotFound
-from casereel.store import keys
-from casereel.store.parquet import get_table
 from casereel_api import shapes
 from casereel_api.routes.batches import OrderBody
 from casereel_api.service import Admin, Analyst, Reviewer, Shared
-from casereel_api.shapes import CaseSummary, Page, Paging, Progress, State, Strict
+from casereel_api.shapes import CaseSummary, Page, Progress, Sorting, Strict
 
 router = APIRouter(prefix="/v1", tags=["cases"])
 Names = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=defaults.MAX_PAGE_ROWS)]
 
 
-class CaseFilter(Paging):
-    status: State | None = None
-    search: str = Field("", description="Part of a case's name, in any letter case")
+class CaseListing(Sorting, CaseFilter):
+    pass
 
 
 class CaseDetail(shapes.Case):  # type: ignore[misc]
@@ -37,6 +31,7 @@ class CaseDetail(shapes.Case):  # type: ignore[misc]
     recordings: list[shapes.Recording]
     metrics: shapes.CaseMetrics | None
     instruments: list[shapes.InstrumentMetrics]
+    segments: list[shapes.SegmentMetrics]
 
 
 class Bout(BaseModel):
@@ -60,11 +55,11 @@ class Timeline(BaseModel):
 
 class Joining(Strict):
     cases: Names
-    name: str | None = Field(None, max_length=1000)
+    name: str | None = Field(default=None, max_length=1000)
 
 
 class Splitting(Strict):
-    at: Names = Field([], description="File names or positions that start a new case. By default, each.")
+    at: Names = Field(default=[], description="File names or positions that start a new case. By default, each.")
 
 
 class Renaming(Strict):
@@ -80,14 +75,17 @@ class Reanalysis(Selection, OrderBody):
 
 
 @router.get("/cases", response_model=Page[shapes.Case])
-def list_cases(who: Analyst, service: Shared, wanted: Annotated[CaseFilter, Query()]) -> dict[str, Any]:
+def list_cases(who: Analyst, service: Shared, wanted: Annotated[CaseListing, Query()]) -> dict[str, Any]:
     service.audit(who, "read cases")
-    where = "WHERE status = ifnull(?1, status) AND (?2 = '' OR instr(casefold(case_id), ?2))"
-    values = wanted.status, wanted.search.casefold()
-    with service.store.transaction(write=False):
-        ((total,),) = service.store.rows(f"SELECT count(*) FROM cases {where}", *values)
-        items = views.CASES.rows(service.store, f"{where} LIMIT ?3 OFFSET ?4", *values, wanted.limit, wanted.offset)
-    return {"total": total, "limit": wanted.limit, "offset": wanted.offset, "items": items}
+    cases = service.cases()
+    rows = metrics.ordered(cases, wanted.picks(cases), wanted.sort)
+    names = cases.names(rows[wanted.offset :][: wanted.limit])
+    return {
+        "total": len(rows),
+        "limit": wanted.limit,
+        "offset": wanted.offset,
+        "items": views.cases_named(service.store, names),
+    }
 
 
 @router.get("/summary", response_model=list[CaseSummary])
@@ -102,59 +100,49 @@ def get_case(case_id: str, who: Analyst, service: Shared) -> dict[str, Any]:
     store = service.store
     with store.transaction(write=False):
         case = catalog.case_named(store, case_id)
-        own, recordings, metrics, instruments = (
+        own, recordings, figures, instruments, segments = (
             view.rows(store, "WHERE case_id = ?", case["case_id"])
-            for view in (views.CASES, views.RECORDINGS, views.CASE_METRICS, views.INSTRUMENT_METRICS)
+            for view in (
+                views.CASES,
+                views.RECORDINGS,
+                views.CASE_METRICS,
+                views.INSTRUMENT_METRICS,
+                views.SEGMENT_METRICS,
+            )
         )
         (progress,) = status.progress(store, [case["key"]])
     service.audit(who, "read case", case_key=case["key"])
-    rest = {"recordings": recordings, "metrics": next(iter(metrics), None), "instruments": instruments}
-    return own[0] | rest | {"progress": progress}
+    rest = {"recordings": recordings, "metrics": next(iter(figures), None), "instruments": instruments}
+    return own[0] | rest | {"segments": segments, "progress": progress}
 
 
 @router.get("/cases/{case_id}/timeline")
 def get_timeline(case_id: str, who: Analyst, service: Shared) -> Timeline:
     case = catalog.case_named(service.store, case_id)
-    if not (run := service.store.row("SELECT timeline FROM runs WHERE id = ?", case["run"])):
+    if not case["run"]:
         raise HTTPException(409, f"{case_id}: the case is {case['status']}, and has no timeline.")
     service.audit(who, "read timeline", case_key=case["key"])
-    bouts = get_table(service.store.objects, keys.timeline(run["timeline"], "bouts")).to_pylist()
+    bouts = timelines.table_of(service.store, case["run"], "bouts")
     swaps = [
         Swap(time_s=bout["start_s"], from_label=bout["swapped_from"], to_label=bout["label"], gap_s=bout["gap_s"])
         for bout in bouts
         if bout["swapped_from"]
     ]
-    return Timeline(case_id=case["case_id"], bouts=bouts, swaps=swaps)
+    return Timeline(case_id=case["case_id"], bouts=[Bout(**bout) for bout in bouts], swaps=swaps)
 
 
-@router.get("/cases/{case_id}/recordings/{position}", response_class=StreamingResponse)
-def get_video(
-    case_id: str,
-    position: Annotated[int, Path(ge=1)],
-    who: Reviewer,
-    service: Shared,
-    wanted: Annotated[str, Header(alias="range")] = "",
-) -> StreamingResponse:
-    """The file as it was uploaded, or one range of its bytes."""
-    case = catalog.case_named(service.store, case_id)
-    members = catalog.members(service.store, case["key"])[position - 1 : position]
-    if not members or not (video := register.uploaded(service.store, members[0]["id"], members[0]["name"])):
-        raise NotFound(f"{case_id}: the store has no video of its recording {position}.")
-    span, headers = range(video.size), {"Accept-Ranges": "bytes"}
-    if match := re.fullmatch(r"bytes=(?:(\d{1,18})-(\d{1,18})?|-(\d{1,18}))", wanted):
-        first, last, tail = match.groups()
-        span = span[max(video.size - int(tail), 0) :] if tail else span[int(first) : int(last or video.size) + 1]
-        if not span:
-            raise HTTPException(416, "That range lies outside the file.", {"Content-Range": f"bytes */{video.size}"})
-        headers["Content-Range"] = f"bytes {span[0]}-{span[-1]}/{video.size}"
-    service.audit(who, "watch video", case_key=case["key"], detail=f"recording {position}")
-    kind = mimetypes.guess_file_type(video.name)[0] or ""
-    return StreamingResponse(
-        _read(video, span),
-        206 if match else 200,
-        headers | {"Content-Length": str(len(span))},
-        kind if kind.startswith("video/") else "application/octet-stream",
-    )
+@router.get("/cases/{case_id}/marks")
+def get_marks(case_id: str, _: Analyst, service: Shared) -> Marks:
+    """Its window and segments."""
+    return marks.of_case(service.store, catalog.case_named(service.store, case_id)["key"])
+
+
+@router.patch("/cases/{case_id}/marks")
+def change_marks(case_id: str, change: MarksChange, who: Reviewer, service: Shared) -> Marks:
+    """What is not named stays, and null removes. The case is measured again."""
+    key = revise.mark(service.store, case_id, change)
+    service.audit(who, "mark", case_key=key)
+    return marks.of_case(service.store, key)
 
 
 @router.patch("/cases/{case_id}", response_model=list[CaseSummary])
@@ -199,10 +187,3 @@ def _changed(service: Shared, who: Reviewer, action: str, case_keys: list[str]) 
     for key in case_keys:
         service.audit(who, action, case_key=key)
     return summary.summarise(service.store, case_keys)
-
-
-def _read(video: Uploaded, span: range) -> Iterator[bytes]:
-    with video.path.open() as file:
-        file.seek(span.start)
-        while data := file.read(span.stop - file.tell()):
-            yield data

@@ -1,19 +1,22 @@
-"""Metrics over finished cases. Summaries are for each model and profile, since those must not be pooled."""
+"""Metrics and statistics over finished cases, and reports."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
-from casereel.query import metrics, views
-from casereel.query.ledger import Snapshot
-from casereel.query.metrics import Filter
-from casereel.schema.boxes import Flags
+from casereel.cohort import estimates, metrics
+from casereel.cohort.estimates import Summary
+from casereel.cohort.questions import QUESTIONS, Question
+from casereel.cohort.selection import Grouping, Heading, groups
+from casereel.query import views
+from casereel.report import document
 from casereel_api.service import Analyst, Shared
-from casereel_api.shapes import Page, Paging, row_of
+from casereel_api.shapes import Page, Sorting, row_of
 
-router = APIRouter(prefix="/v1/metrics", tags=["metrics"])
+router = APIRouter(prefix="/v1", tags=["metrics"])
 
 _COVERAGE = ("duration_s", "coverage_pct", "instrument_pct", "unlabelled_pct", "transition_pct", "raw_coverage_pct")
 _SWAPS = ("duration_s", "swap_count", "swaps_per_hour", "raw_swap_count")
@@ -22,35 +25,16 @@ Coverage = row_of("Coverage", views.CASE_METRICS, (*_NAMING, *_COVERAGE))
 Swaps = row_of("Swaps", views.CASE_METRICS, (*_NAMING, *_SWAPS))
 
 
-class Listing(Paging, Filter):
-    sort: str = Field("case_id", description="A column of the items. A minus before it sorts from the top.")
+class Listing(Sorting, Grouping):
+    pass
 
 
-class Pair(Filter):
-    x: str | None = Field(None, description="A case metric, or a class for its active time. By default, each class.")
-    y: str = "swap_count"
-
-
-class Summary(BaseModel):
-    mean: float
-    sd: float | None
-    median: float
-    min: float
-    max: float
-
-
-class Cohort(BaseModel):
-    model: str
-    profile: str
-    cases: int
-
-
-class CoverageSummary(Cohort):
+class CoverageSummary(Heading):
     coverage_pct: Summary
     instrument_pct: Summary
 
 
-class SwapSummary(Cohort):
+class SwapSummary(Heading):
     swap_count: Summary
     swaps_per_hour: Summary
 
@@ -63,64 +47,55 @@ class SwapPage(Page[Swaps]):  # type: ignore[valid-type]
     summaries: list[SwapSummary]
 
 
-class Instrument(Cohort):
-    class_name: str
-    cases_used: int = Field(description="Those in which it has the label at some time")
-    active_s: float
-    active_pct: float = Field(description="Of the cases' whole duration")
-    visible_s: float
-    bout_count: int
-
-
-class Correlation(Cohort):
-    x: str
-    y: str
-    n: int
-    r: float | None = None
-    p: float | None = None
-    ci_low: float | None = Field(None, description="Of a 95% interval")
-    ci_high: float | None = None
-    reason: str | None = Field(None, description="Why there is no number")
-
-
 class Items[T](BaseModel):
     items: list[T]
+    unfinished: int = Field(description="Cases that fit the filter, but are partial, failed or not yet analysed")
 
 
-@router.get("/coverage", response_model=CoveragePage)
+@router.get("/metrics/coverage", response_model=CoveragePage)
 def get_coverage(who: Analyst, service: Shared, wanted: Annotated[Listing, Query()]) -> dict[str, Any]:
-    return _page(*_picked(service, who, wanted, "coverage"), wanted, _COVERAGE)
+    service.audit_query(who, "coverage", wanted)
+    return _page(service, wanted, _COVERAGE)
 
 
-@router.get("/swaps", response_model=SwapPage)
+@router.get("/metrics/swaps", response_model=SwapPage)
 def get_swaps(who: Analyst, service: Shared, wanted: Annotated[Listing, Query()]) -> dict[str, Any]:
-    return _page(*_picked(service, who, wanted, "swaps"), wanted, _SWAPS)
+    service.audit_query(who, "swaps", wanted)
+    return _page(service, wanted, _SWAPS)
 
 
-@router.get("/instruments", response_model=Items[Instrument])
-def get_instruments(who: Analyst, service: Shared, wanted: Annotated[Filter, Query()]) -> dict[str, Any]:
-    """Each class, summed over the cases."""
-    return {"items": metrics.instruments(*_picked(service, who, wanted, "instruments"))}
+def _add_route(name: str, question: Question) -> None:
+    def answer(who: Analyst, service: Shared, wanted: Any) -> dict[str, Any]:
+        service.audit_query(who, name, wanted)
+        return question.ask(service.store, service.cases(), wanted)
+
+    answer.__annotations__ = answer.__annotations__ | {"wanted": Annotated[question.options, Query()]}
+    shape = Items[question.item]  # type: ignore[name-defined]
+    router.get(f"/metrics/{name}", name=f"get_{name}", summary=question.summary, response_model=shape)(answer)
 
 
-@router.get("/correlations", response_model=Items[Correlation])
-def get_correlations(who: Analyst, service: Shared, wanted: Annotated[Pair, Query()]) -> dict[str, Any]:
-    """Pearson's r across cases."""
-    return {"items": metrics.correlations(*_picked(service, who, wanted, "correlations"), wanted.x, wanted.y)}
+for _name, _question in QUESTIONS.items():
+    _add_route(_name, _question)
 
 
-def _picked(service: Shared, who: Analyst, wanted: Filter, route: str) -> tuple[Snapshot, Flags]:
-    service.audit(who, "query", detail=f"{route} {wanted.model_dump_json(exclude_defaults=True)}")
-    cases = service.ledger.current(service.store)
-    return cases, wanted.picks(cases)
+@router.post("/report", response_class=HTMLResponse)
+def make_report(wanted: document.Request, who: Analyst, service: Shared) -> str:
+    """One HTML file on a case or a cohort, as `casereel report` writes."""
+    service.audit_query(who, "report", wanted)
+    return document.render(service.store, service.cases(), wanted)
 
 
-def _page(cases: Snapshot, picked: Flags, wanted: Listing, columns: Sequence[str]) -> dict[str, Any]:
-    page = slice(wanted.offset, wanted.offset + wanted.limit)
+def _page(service: Shared, wanted: Listing, columns: Sequence[str]) -> dict[str, Any]:
+    cases = service.cases()
+    picked = wanted.picks(cases)
+    rows = metrics.ordered(cases, picked & cases.is_done, wanted.sort)
     return {
-        "total": int(picked.sum()),
+        "total": len(rows),
         "limit": wanted.limit,
         "offset": wanted.offset,
-        "items": metrics.rows(cases, picked, columns, sort=wanted.sort, page=page),
-        "summaries": metrics.summaries(cases, picked, columns[1:3]),
+        "items": metrics.rows(cases, rows[wanted.offset :][: wanted.limit], columns),
+        "summaries": [
+            group.heading() | {name: estimates.summary(cases.measures[name][group.rows]) for name in columns[1:3]}
+            for group in groups(cases, wanted, picked)
+        ],
     }

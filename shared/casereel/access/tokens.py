@@ -1,4 +1,4 @@
-"""Tokens. The store keeps only their digests."""
+"""Tokens, and browsers' sessions. The store keeps only their digests."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from casereel.schema import defaults
 from casereel.schema.errors import NotFound, UsageError
 from casereel.schema.names import require_name
 from casereel.store import audit
@@ -57,7 +58,32 @@ def listing(store: Store) -> list[dict[str, Any]]:
 
 
 def holder_of(store: Store, token: str) -> Holder | None:
-    if not (row := store.row(f"SELECT name, roles FROM tokens WHERE digest = ? AND {_LIVE}", _digest(token))):
+    return _holder(store, "digest = ?", token)
+
+
+def holder_of_session(store: Store, session: str) -> Holder | None:
+    """A session ends with its token too."""
+    return _holder(
+        store, "digest = (SELECT token FROM sessions WHERE sessions.digest = ? AND ends_at > unixepoch())", session
+    )
+
+
+def start_session(store: Store, token: str, who: str) -> str:
+    session, now = secrets.token_urlsafe(32), time.time()
+    with store.transaction():
+        store.rows("DELETE FROM sessions WHERE ends_at < ?", now)
+        ends_at = now + defaults.SESSION_HOURS * 3600
+        store.insert("sessions", {"digest": _digest(session), "token": _digest(token), "ends_at": ends_at})
+        audit.record(store, who, "sign in")
+    return session
+
+
+def end_session(store: Store, session: str) -> None:
+    store.rows("DELETE FROM sessions WHERE digest = ?", _digest(session))
+
+
+def _holder(store: Store, test: str, secret: str) -> Holder | None:
+    if not (row := store.row(f"SELECT name, roles FROM tokens WHERE {test} AND {_LIVE}", _digest(secret))):
         return None
     roles = json.loads(row["roles"])
     return Holder(row["name"], frozenset(roles).union(*(_INCLUDED.get(role, ()) for role in roles)))

@@ -78,6 +78,11 @@ def arrange(store: Store, key: str, recording_ids: Sequence[str]) -> None:
     for position, recording_id in enumerate(recording_ids):
         store.rows("UPDATE recordings SET case_key = ?, position = ? WHERE id = ?", key, position, recording_id)
         store.rows("UPDATE recordings SET case_key = ? WHERE copy_of = ?", key, recording_id)
+        store.rows(
+            """UPDATE marks SET case_key = ?1, recording = ?2
+               WHERE recording = ?2 OR recording IN (SELECT id FROM recordings WHERE copy_of = ?2)""",
+            *(key, recording_id),
+        )
     store.rows("UPDATE cases SET status = 'queued', error = NULL WHERE key = ?", key)
 
 

@@ -10,14 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from casereel.cases.grids import SEPARATORS, TITLE_LINES
 from casereel.schema import defaults
 from casereel.schema.boxes import Flags, Floats, Ints
 from casereel.schema.errors import CasereelError, naming
 from casereel.schema.names import plain
 
 COLUMNS = ("time_s", "class_name", "confidence", "x1", "y1", "x2", "y2")
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 50
 _GARBLED_SHARE = 0.8
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
@@ -158,8 +157,8 @@ class _Cells:
         nearest: set[str] = set()
         with self._path.open(encoding="utf-8-sig") as file:
             lines = iter(lambda: file.readline(1 << 16), "")
-            for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
-                for separator in _SEPARATORS:
+            for number, line in enumerate(islice(lines, TITLE_LINES), 1):
+                for separator in SEPARATORS:
                     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                     header = list(map(plain, cells))
                     nearest = max(nearest, wanted.keys() & header, key=len)

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from casereel.cases import catalog, queue, uploads
+from casereel.cases import catalog, queue, sheets, uploads
 from casereel.schema import defaults
 from casereel.schema.errors import Outage
 from casereel.store import audit, garbage, keys
-from casereel.store.store import Store
+from casereel.store.store import RUN_TABLES, Store
 
 _DAY_S = 24 * 3600
 _OF_CASE = "(SELECT id FROM recordings WHERE case_key = ?1)"
 _ELSEWHERE = (
     "the original files, on cards and computers",
-    "exports and saved query results",
+    "exports, reports, clips and saved query results",
+    "the department's case sheet",
     "backups, until each is made again or deleted",
     "models that were trained on it",
 )
@@ -47,6 +48,7 @@ def erase(store: Store, case_id: str, who: str) -> Erased:
         files += [row["name"] for row in recordings]
         names = [case["case_id"], *(name for row in recordings for name in (row["id"], *json.loads(row["case_names"])))]
         audit.redact(store, [*names, *files, *(PurePath(name).stem for name in files)])
+        sheets.forget(store, [*names, *files])
         _delete(store, key, [row["id"] for row in recordings])
         audit.record(store, who, "erase", case_key=key)
     (store.folder / "locks" / work_lock(key)).unlink(missing_ok=True)
@@ -113,7 +115,7 @@ def _delete(store: Store, key: str, recording_ids: Sequence[str]) -> None:
         key,
     )
     for run, _ in runs:
-        for table in ("run_parts", "run_thresholds", "run_instruments"):
+        for table in RUN_TABLES:
             store.rows(f"DELETE FROM {table} WHERE run = ?", run)
         store.rows("DELETE FROM runs WHERE id = ?", run)
     for _, timeline in runs:

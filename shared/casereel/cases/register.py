@@ -54,7 +54,7 @@ def last_seen(store: Store, recording: sqlite3.Row) -> AnyFile:
             continue
         return file
     if recording["path"] is None:
-        raise CasereelError(f"{recording['name']}: the store has no video of it to analyse. Upload it again.")
+        raise CasereelError(f"{recording['name']}: the store has no video of it. Upload it again.")
     where = os.fsdecode(recording["path"])
     raise CasereelError(f"{where}: the file has moved or changed since it was added. Give its new path to `run`.")
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from casereel.cases import catalog
+from casereel.cases import catalog, marks
 from casereel.cases.chapters import Chapter, chapter_of, recording_order
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError, clock_text
@@ -21,13 +21,18 @@ def join(store: Store, keys: Sequence[str], order: Sequence[str] | None = None) 
     survivor, *others = keys
     with store.transaction():
         order = order or [member["id"] for key in keys for member in catalog.members(store, key)]
+        for key in keys:
+            marks.anchor(store, key, even_if_unfinished=True)
         for key in others:
             catalog.remember_name(store, key)
-            for table in ("recordings", "runs"):
+            for table in ("recordings", "runs", "marks"):
                 store.rows(f"UPDATE {table} SET case_key = ? WHERE case_key = ?", survivor, key)
             (gone,) = store.rows("DELETE FROM cases WHERE key = ? RETURNING *", key)
-            change = "UPDATE cases SET profile = ifnull(profile, ?), last_order = ifnull(last_order, ?) WHERE key = ?"
-            store.rows(change, gone["profile"], gone["last_order"], survivor)
+            store.rows(
+                """UPDATE cases SET profile = ifnull(profile, ?), last_order = ifnull(last_order, ?),
+                                    sheet = json_patch(?, sheet) WHERE key = ?""",
+                *(gone["profile"], gone["last_order"], gone["sheet"], survivor),
+            )
         _regrouped(store, survivor, order)
 
 
@@ -62,6 +67,7 @@ def split(store: Store, case: sqlite3.Row, at: Sequence[str]) -> list[str]:
             raise UsageError(f"{case['case_id']}: the case has one recording, so it cannot be split.")
         cuts = sorted({_position(members, name, case["case_id"]) for name in at} or range(1, len(members)))
         gaps = missing_chapters(store, members)
+        marks.anchor(store, case["key"], even_if_unfinished=True)
         store.rows("UPDATE recordings SET is_parted = 1 WHERE case_key = ?", case["key"])
         for position in set(range(len(members))) - gaps.keys():
             store.rows("UPDATE recordings SET was_in_order = 1 WHERE id = ?", members[position]["id"])

@@ -9,7 +9,7 @@ from casereel.cases.chapters import recording_order
 from casereel.cases.files import Uploaded, head_id
 from casereel.cases.queue import Order
 from casereel.cases.register import Arrival
-from casereel.pipeline import finish, intake
+from casereel.pipeline import finish, intake, sheets
 from casereel.pipeline.executor import Executor, Outcome
 from casereel.schema.errors import CasereelError, Outage
 from casereel.store import garbage, keys
@@ -48,6 +48,7 @@ def take_in(store: Store, bundle: Bundle, executor: Executor) -> None:
         for key in dict.fromkeys(catalog.case_of_recording(store, one)["key"] for one in recordings):
             _queue(store, key, order, is_news=is_news)
         batches.mark_taken(store, bundle, notes)
+        sheets.apply_waiting(store)
 
 
 def _file(store: Store, row: sqlite3.Row) -> Uploaded:

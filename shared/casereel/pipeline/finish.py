@@ -2,38 +2,18 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
-import numpy as np
-
-from casereel.cases import catalog, regroup
+from casereel.cases import catalog, marks, queue, regroup
 from casereel.pipeline.listener import Listener
-from casereel.schema import defaults
-from casereel.schema.boxes import Flags, Floats
-from casereel.schema.errors import CasereelError, clock_text
+from casereel.pipeline.result import Makings, compute
+from casereel.schema.errors import CasereelError
 from casereel.schema.names import content_key
-from casereel.schema.profile import ClassRule, Profile
+from casereel.schema.profile import Profile
 from casereel.store import keys
-from casereel.store.parquet import get_table, put_table
 from casereel.store.store import Store
-from casereel.timeline.build import RULES_VERSION, build_timeline
-from casereel.timeline.clock import Clock
-from casereel.timeline.evidence import Sightings
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Joined:
-    """A case's analyses end to end."""
-
-    clock: Clock
-    inferred: Flags
-    sightings: Sightings
-    parts: list[dict[str, object]]
-    duration_s: float
-    losses: list[str]
-    breaks_off: bool  # a recording is cut short, and does not say by how much
+from casereel.timeline.build import RULES_VERSION
 
 
 def profile_of(case: sqlite3.Row, given: Profile | None) -> Profile:
@@ -63,11 +43,21 @@ def finish_case(store: Store, key: str, profile: Profile | None = None, chosen: 
         if not analyses:
             fail_case(store, key, " ".join(errors.values()))
             return True
-        if len({(row["model_id"], row["imgsz"]) for row in analyses.values()}) > 1:
+        if not have_one_model(analyses.values()):
             raise CasereelError(f"{case['case_id']}: its recordings were analysed with different models. Use `run`.")
         if _publish(store, case, members, analyses, regroup.missing_chapters(store, members) | errors, profile):
             return True
     return False
+
+
+def finish_or_queue(store: Store, key: str) -> None:
+    """After regrouping. A case that still needs detection goes back into the service's queue, if it came from there."""
+    if not finish_case(store, key) and (order := queue.last_order(store, key)):
+        queue.add(store, key, order)
+
+
+def have_one_model(analyses: Iterable[sqlite3.Row]) -> bool:
+    return len({(row["model_id"], row["imgsz"]) for row in analyses}) <= 1
 
 
 def tell_losses(store: Store, key: str, listener: Listener) -> None:
@@ -99,12 +89,14 @@ def _publish(
     profile = profile_of(case, given)
     rules = profile.rules(classes_of(analyses.values()))
     first = next(iter(analyses.values()))
+    marked = marks.of_case(store, case["key"])
     content = content_key(
         RULES_VERSION,
         [row["key"] for row in analyses.values()],
         sorted(holes.items()),
         [asdict(rule) for rule in rules],
         profile.timeline.model_dump(),
+        asdict(marked),
     )
     timeline_key = keys.timeline_folder(first["recording"], content)
 
@@ -112,9 +104,12 @@ def _publish(
         query = "SELECT id FROM runs JOIN cases ON run = id WHERE (key, timeline, model, runs.profile) = (?, ?, ?, ?)"
         return store.row(query, case["key"], timeline_key, first["model"], profile.name)
 
-    rows = {} if current() else _compute(store, timeline_key, members, analyses, holes, profile, rules)
+    makings = Makings(members=members, analyses=analyses, holes=holes, profile=profile, rules=rules, marks=marked)
+    rows = {} if current() else compute(store, timeline_key, makings)
     with store.transaction():
         if [row["id"] for row in catalog.members(store, case["key"])] != [row["id"] for row in members]:
+            return False
+        if marks.of_case(store, case["key"]) != marked:
             return False
         if same := current():
             run = same["id"]
@@ -125,6 +120,9 @@ def _publish(
             for table, values in rows.items():
                 for row in values:
                     store.insert(table, row | {"run": run})
+            for rule in rules:
+                if rule.role != "transition":
+                    store.insert("labels", {"name": rule.label}, on_conflict="IGNORE")
         for analysis in analyses.values():
             store.rows("UPDATE recordings SET analysis = ? WHERE id = ?", analysis["key"], analysis["recording"])
         store.rows(
@@ -132,104 +130,5 @@ def _publish(
             "WHERE key = ?",
             *(run, profile.model_dump_json(), case["key"]),
         )
+        marks.anchor(store, case["key"])
     return True
-
-
-def _compute(
-    store: Store,
-    timeline_key: str,
-    members: Sequence[sqlite3.Row],
-    analyses: Mapping[int, sqlite3.Row],
-    holes: Mapping[int, str],
-    profile: Profile,
-    rules: Sequence[ClassRule],
-) -> dict[str, list[dict[str, object]]]:
-    """Write the timeline's objects, and return the catalog's rows for it, by table."""
-    started = time.perf_counter()
-    joined = _join(store, members, analyses, holes, [rule.name for rule in rules])
-    timeline = build_timeline(joined.clock, joined.inferred, joined.sightings, rules, profile.timeline)
-    put_table(store.objects, keys.timeline(timeline_key, "frames"), timeline.frames)
-    put_table(store.objects, keys.timeline(timeline_key, "bouts"), timeline.bouts)
-
-    def shared(column: str) -> object:
-        values = list(dict.fromkeys(row[column] for row in analyses.values() if row[column] is not None))
-        return "+".join(values) if len(values) > 1 and column in ("device", "precision") else next(iter(values), None)
-
-    missing_s = max(round(joined.duration_s - float(joined.clock.length_s.sum()), 3), 0.0) + 0.0
-    is_partial = bool(holes) or joined.breaks_off or missing_s > defaults.PARTIAL_MISSING_SHARE * joined.duration_s
-    run: dict[str, object] = {
-        "timeline": timeline_key,
-        "status": "partial" if is_partial else "done",
-        "error": " ".join([*holes.values(), *joined.losses]) if is_partial else None,
-        "losses": json.dumps([*holes.values(), *joined.losses]),
-        "profile": profile.name,
-        "profile_settings": profile.model_dump_json(exclude={"name", "file"}, exclude_none=True),
-        **{name: shared(name) for name in ("model", "model_id", "versions", "imgsz")},
-        **{name: shared(name) for name in ("device", "precision", "precision_check")},
-        "every_frame": all(row["every_frame"] for row in analyses.values()),
-        "detect_s": sum(row["detect_s"] or 0 for row in analyses.values()) or None,
-        "smooth_s": round(time.perf_counter() - started, 3),
-        "duration_s": joined.duration_s,
-        "missing_s": missing_s,
-        "frame_count": len(joined.clock),
-        "inferred_count": int(joined.inferred.sum()),
-    }
-    return {
-        "runs": [run | asdict(timeline.metrics)],
-        "run_parts": joined.parts,
-        "run_thresholds": [{"class_name": rule.name, "threshold": rule.threshold} for rule in rules],
-        "run_instruments": [asdict(instrument) for instrument in timeline.instruments],
-    }
-
-
-def _join(
-    store: Store,
-    members: Sequence[sqlite3.Row],
-    analyses: Mapping[int, sqlite3.Row],
-    holes: Mapping[int, str],
-    classes: list[str],
-) -> _Joined:
-    frame_columns, box_columns, parts, losses = [], [], [], []
-    first_frame, offset_s, breaks_off = 0, 0.0, False
-    for position, analysis in analyses.items():
-        frames = get_table(store.objects, keys.analysed(analysis["recording"], analysis["key"], "frames"))
-        start_s, end_s, inferred = (frames[name].to_numpy() for name in ("start_s", "end_s", "inferred"))
-        after_hole = (np.arange(len(frames)) == 0) & (position in holes or position - 1 in holes.keys() - analyses)
-        frame_columns.append([(start_s + offset_s).round(6), (end_s + offset_s).round(6), inferred, after_hole])
-
-        key = keys.analysed(analysis["recording"], analysis["key"], "detections")
-        boxes = get_table(store.objects, key, ["frame_index", "class_name", "confidence"])
-        names = boxes["class_name"].combine_chunks()
-        class_index = np.array([classes.index(name) for name in names.dictionary.to_pylist()], np.int64)
-        frame = boxes["frame_index"].to_numpy() + first_frame
-        box_columns.append([frame, class_index[names.indices.to_numpy()], boxes["confidence"].to_numpy()])
-
-        losses += [f"{members[position]['name']}: {loss}" for loss in _losses(analysis, start_s, end_s)]
-        breaks_off |= bool(analysis["damage"] and analysis["duration_s"] - end_s[-1] < 1e-5)
-        parts.append({"analysis": analysis["key"], "first_frame": first_frame, "offset_s": offset_s})
-        first_frame, offset_s = first_frame + len(frames), round(offset_s + analysis["duration_s"], 6)
-
-    start_s, end_s, inferred, after_loss = map(np.concatenate, zip(*frame_columns, strict=True))
-    after_loss[1:] |= start_s[1:] - end_s[:-1] > 1e-5
-    frame, class_index, confidence = map(np.concatenate, zip(*box_columns, strict=True))
-    return _Joined(
-        clock=Clock(start_s=start_s, end_s=end_s, after_loss=after_loss),
-        inferred=inferred,
-        sightings=Sightings(frame=frame, class_index=class_index, confidence=confidence),
-        parts=parts,
-        duration_s=offset_s,
-        losses=losses,
-        breaks_off=breaks_off,
-    )
-
-
-def _losses(analysis: sqlite3.Row, start_s: Floats, end_s: Floats) -> list[str]:
-    """One sentence on what a recording lacks, or none."""
-    gaps_s = start_s - np.append(0, end_s[:-1])
-    causes = [analysis["damage"]] if analysis["damage"] else []
-    if (lost_s := gaps_s.sum() + (0 if causes else analysis["duration_s"] - end_s[-1])) > 0.001:
-        first_s = np.append(0, end_s)[np.append(gaps_s > 1e-5, True).argmax()]
-        fate = "cannot be read" if analysis["model_id"] else "has no rows"
-        causes.insert(0, f"{clock_text(lost_s)} of it {fate}, first at {clock_text(first_s)}")
-    advice = "Copy it from the camera again." if analysis["model_id"] else "An empty frame needs a row with its time."
-    return [f"{', and '.join(causes)}. {advice}"] if causes else []

@@ -11,30 +11,34 @@ from casereel import __version__
 from casereel.cases import catalog
 from casereel.cases.detections_csv import read_detections
 from casereel.cases.files import File, content_id, find_files
-from casereel.pipeline import analysis, finish
+from casereel.pipeline import analysis, finish, sheets
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.revise import note_unseen_classes
 from casereel.schema import defaults, tables
 from casereel.schema.errors import CasereelError, UsageError, about
-from casereel.schema.names import content_key
+from casereel.schema.names import content_key, require_name
 from casereel.schema.profile import Profile
 from casereel.store import garbage
 from casereel.store.store import Store
 
 
-def import_detections(store: Store, paths: Sequence[Path], profile: Profile | None, listener: Listener) -> list[str]:
+def import_detections(
+    store: Store, paths: Sequence[Path], profile: Profile | None, listener: Listener, model: str | None = None
+) -> list[str]:
+    """`model` names the detector, so that cases from different ones are not pooled."""
+    model = model and require_name(model, "model")
     garbage.sweep(store, timeout_s=-1)  # or it could later remove what this import writes
     found = find_files(paths, frozenset({".csv", ".tsv"}))
     for problem in found.problems:
         listener.problem(problem)
     listener.begin("Importing", len(found.files))
-    cases, classes = [], set[str]()
+    recordings, classes = [], set[str]()
     for file in found.files:
         try:
-            key, own = _import(store, file, profile, listener)
-            cases.append(key)
+            recording_id, own = _import(store, file, profile, listener, model)
+            recordings.append(recording_id)
             classes.update(own)
-            finish.tell_losses(store, key, listener)
+            finish.tell_losses(store, catalog.case_of_recording(store, recording_id)["key"], listener)
         except UsageError:
             raise
         except CasereelError as error:
@@ -42,10 +46,13 @@ def import_detections(store: Store, paths: Sequence[Path], profile: Profile | No
         listener.advance(1)
     if classes and profile:
         note_unseen_classes(profile, sorted(classes), listener)
-    return list(dict.fromkeys(cases))
+    sheets.apply_waiting(store, listener.problem)
+    return list(dict.fromkeys(catalog.case_of_recording(store, one)["key"] for one in recordings))
 
 
-def _import(store: Store, file: File, profile: Profile | None, listener: Listener) -> tuple[str, list[str]]:
+def _import(
+    store: Store, file: File, profile: Profile | None, listener: Listener, model: str | None
+) -> tuple[str, list[str]]:
     if file.size > defaults.MAX_DETECTIONS_BYTES:
         raise CasereelError(f"{file.path}: past the limit of {defaults.MAX_DETECTIONS_BYTES >> 30} GiB.")
     read = read_detections(file.path)
@@ -86,6 +93,7 @@ def _import(store: Store, file: File, profile: Profile | None, listener: Listene
                 "duration_s": duration_s,
             }
             analysis.publish(store, frames, detections, row)
+        store.rows("UPDATE analyses SET model = ifnull(?, model) WHERE key = ?", model, key)
         case_key: str = catalog.case_of_recording(store, recording_id)["key"]
         finish.finish_case(store, case_key, profile, {recording_id: key})
-    return case_key, read.classes
+    return recording_id, read.classes

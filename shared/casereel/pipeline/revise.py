@@ -1,12 +1,13 @@
-"""Changes that need no video: another profile, or another grouping of recordings."""
+"""Changes that need no video: another profile, window or grouping of recordings."""
 
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 
-from casereel.cases import catalog, queue, regroup
+from casereel.cases import catalog, marks, regroup
+from casereel.cases.marks import MarksChange
 from casereel.detect.card import ModelCard
-from casereel.pipeline import finish
+from casereel.pipeline import finish, sheets
 from casereel.pipeline.listener import Listener
 from casereel.schema.errors import CasereelError, Outage, UsageError, about
 from casereel.schema.profile import Profile
@@ -49,11 +50,12 @@ def join(store: Store, case_ids: Sequence[str], name: str | None) -> list[str]:
         if name is not None:
             catalog.rename(store, cases[0], name)
         try:
-            _finish_or_queue(store, cases[0])
+            finish.finish_or_queue(store, cases[0])
         except Outage:
             raise
         except CasereelError as error:
             raise UsageError(f"{about(case_ids[0], error)} Nothing was joined.") from None
+    sheets.apply_waiting(store)
     return cases[:1]
 
 
@@ -61,19 +63,29 @@ def split(store: Store, case_id: str, at: Sequence[str]) -> list[str]:
     with store.transaction():
         cases = regroup.split(store, catalog.case_named(store, case_id), at)
         for key in cases:
-            _finish_or_queue(store, key)
+            finish.finish_or_queue(store, key)
+    sheets.apply_waiting(store)
     return cases
 
 
 def rename(store: Store, case_id: str, name: str) -> list[str]:
     key = catalog.case_named(store, case_id)["key"]
     catalog.rename(store, key, name)
+    sheets.apply_waiting(store)
     return [key]
 
 
-def _finish_or_queue(store: Store, key: str) -> None:
-    if not finish.finish_case(store, key) and (order := queue.last_order(store, key)):
-        queue.add(store, key, order)
+def mark(store: Store, case_id: str, change: MarksChange) -> str:
+    """Change a case's window or segments, and measure it again."""
+    with store.transaction():
+        case = catalog.case_named(store, case_id)
+        try:
+            marks.replace(store, case["key"], change.applied_to(marks.of_case(store, case["key"])))
+        except UsageError as error:
+            raise UsageError(f"{case_id}: {error}") from None
+        if case["status"] in ("done", "partial"):
+            finish.finish_case(store, case["key"])
+    return case["key"]
 
 
 def note_unseen_classes(profile: Profile, classes: Sequence[str], listener: Listener) -> None:

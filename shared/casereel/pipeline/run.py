@@ -1,13 +1,14 @@
 """The main job: recordings in, finished cases out."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from casereel.cases import catalog, regroup
 from casereel.cases.chapters import recording_order
 from casereel.cases.files import RECORDING_SUFFIXES, File, find_files
+from casereel.pipeline import sheets
 from casereel.pipeline.analyser import Analyser, Request
 from casereel.pipeline.executor import Executor
 from casereel.pipeline.intake import take_in
@@ -25,6 +26,7 @@ def run(
     listener: Listener,
     *,
     case_per_folder: bool = False,
+    once_grouped: Callable[[], None] = lambda: None,
 ) -> list[str]:
     """Returns the keys of the cases that the paths belong to. An input that fails goes to `listener.problem`."""
     garbage.sweep(store, timeout_s=-1)  # or it could later remove what this run writes
@@ -38,6 +40,8 @@ def run(
     for file, recording_id in recordings.items():
         if note := catalog.namesake_note(store, recording_id, file.name, file.path):
             listener.note(note)
+    once_grouped()
+    sheets.apply_waiting(store, listener.problem)
     keys = list(dict.fromkeys(catalog.case_of_recording(store, own)["key"] for own in recordings.values()))
     try:
         Analyser(store, request, executor, listener).analyse(keys)

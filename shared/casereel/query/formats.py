@@ -19,7 +19,7 @@ def write_table(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
     numeric, lines = [False] * len(columns), [list(map(printable, columns))]
     for row in rows:
         numeric = [was or type(value) in (int, float, Decimal) for was, value in zip(numeric, row, strict=True)]
-        lines.append([printable(_text(round(value, 4) if type(value) is float else value)) for value in row])
+        lines.append([printable(as_text(_rounded(value) if type(value) is float else value)) for value in row])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     pattern = "  ".join(f"{{:{'>' if right else '<'}{width}}}" for right, width in zip(numeric, widths, strict=True))
@@ -30,7 +30,7 @@ def write_csv(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
     def cell(value: Any) -> Any:
         if type(value) is str:
             return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
-        return value if type(value) in (int, float) else _text(value)
+        return value if type(value) in (int, float) else as_text(value)
 
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(cell, columns))
@@ -56,7 +56,12 @@ WRITERS: dict[str, Callable[[Sequence[str], Rows, TextIO], None]] = {
 }
 
 
-def _text(value: Any) -> str:
+def _rounded(value: float) -> float:
+    """A small p is not 0."""
+    return round(value, 4) if abs(value) >= 0.001 else float(f"{value:.2g}")
+
+
+def as_text(value: Any) -> str:
     if value is None:
         return ""
     return _json(value) if isinstance(value, bool | list | dict) else str(value)

@@ -2,15 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from casereel.query.formats import WRITERS
+from casereel.query.pseudonyms import Scope
 from casereel.schema import defaults
-from casereel.schema.errors import CasereelError, Outage, UsageError, naming
+from casereel.schema.errors import CasereelError, Outage, naming
 from casereel.store.store import Store
 
 _ADVICE = "Ask for less: filter by case_id, or aggregate."
@@ -35,7 +33,7 @@ def confine(limits: Limits) -> None:
     os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # the others reserve a gigabyte at once
     import pyarrow as pa
 
-    from casereel.query import guard, scan, sql  # noqa: F401
+    from casereel.query import export, guard, scan, sql  # noqa: F401
 
     pa.set_cpu_count(_threads())
     if sys.platform != "win32":
@@ -46,58 +44,31 @@ def confine(limits: Limits) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_mb << 20,) * 2)
 
 
-def answer(folder: Path, text: str, form: str, out: Path, limits: Limits) -> None:
+def answer(folder: Path, text: str, form: str, scope: Scope, out: Path, limits: Limits) -> None:
     """Write the whole result to `out`, or raise. Nothing is cut short."""
-    from casereel.query import sql
+    from casereel.query import export, sql
+
+    written = 0
+
+    def count(rows: int) -> None:
+        nonlocal written
+        if (written := written + rows) > limits.rows:
+            raise limits.passed("row")
+        if sum(path.stat().st_size for path in out.parent.iterdir()) > defaults.MAX_RESULT_BYTES:
+            raise limits.passed("size")
 
     # Without room to spill, a query cannot fill the disk either.
     settings = {"memory_limit": f"{limits.memory_mb // 2}MiB", "threads": _threads(), "temp_directory": ""}
     try:
-        with Store(folder) as store, sql.prepared(store, text, confined=settings) as db, naming("a result", Outage):
-            if form in WRITERS:
-                result = sql.fetched(db, text)
-                with out.open("w", encoding="utf-8", newline="") as file:
-                    WRITERS[form](result.columns, _counted(result.rows, out, limits), file)
-            else:
-                _write_arrow(db.sql(text).to_arrow_reader(1 << 16), form, out, limits)
+        with (
+            Store(folder) as store,
+            sql.prepared(store, text, scope=scope, confined=settings) as db,
+            naming("a result", Outage),
+        ):
+            export.write(store, db, text, form, out, count)
     except MemoryError:
         raise limits.passed("memory") from None
-    _require_size(out, limits)
-
-
-def _write_arrow(reader: Any, form: str, out: Path, limits: Limits) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from casereel.query.sql import explained
-
-    try:
-        opened = pq.ParquetWriter if form == "parquet" else pa.ipc.new_stream
-        with opened(str(out), reader.schema) as writer:
-            count = 0
-            for batch in reader:
-                if (count := count + len(batch)) > limits.rows:
-                    raise limits.passed("row")
-                writer.write_batch(batch)
-                _require_size(out, limits)
-    except pa.ArrowNotImplementedError as error:
-        raise UsageError(f"This result cannot be written as {form}: {error}") from None
-    except (OSError, pa.ArrowInvalid) as error:  # Arrow passes DuckDB's errors on as its own
-        raise explained(error) from None
-
-
-def _counted(rows: Iterator[tuple[Any, ...]], out: Path, limits: Limits) -> Iterator[tuple[Any, ...]]:
-    for count, row in enumerate(rows, 1):
-        if count > limits.rows:
-            raise limits.passed("row")
-        if not count % 1000:
-            _require_size(out, limits)
-        yield row
-
-
-def _require_size(out: Path, limits: Limits) -> None:
-    if out.stat().st_size > defaults.MAX_RESULT_BYTES:
-        raise limits.passed("size")
+    count(0)
 
 
 def _threads() -> int:

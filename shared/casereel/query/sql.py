@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 
 from casereel.query import guard
+from casereel.query.pseudonyms import Scope, scoped
 from casereel.query.views import VIEWS, create_views
 from casereel.schema.errors import CasereelError, Outage, UsageError
 from casereel.store.store import Store
@@ -17,6 +18,7 @@ from casereel.store.store import Store
 _READING = ([duckdb.StatementType.SELECT], [duckdb.StatementType.EXPLAIN], [duckdb.StatementType.MULTI])  # a PIVOT
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _BATCH_ROWS = 10_000
+_EVERYTHING = Scope()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,16 +30,22 @@ class Result:
 @contextmanager
 def query(store: Store, text: str) -> Iterator[Result]:
     """One SELECT, for someone who owns the store. Its rows are fetched as they are read, inside the `with`."""
+    with owned(store, text) as db:
+        yield fetched(db, text)
+
+
+@contextmanager
+def owned(store: Store, text: str, scope: Scope = _EVERYTHING) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
-        with prepared(store, text) as db:
-            yield fetched(db, text)
+        with prepared(store, text, scope=scope) as db:
+            yield db
     except MemoryError:
         raise CasereelError("The query needs more memory than this machine has.") from None
 
 
 @contextmanager
 def prepared(
-    store: Store, text: str, *, confined: Mapping[str, Any] | None = None
+    store: Store, text: str, *, scope: Scope = _EVERYTHING, confined: Mapping[str, Any] | None = None
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection to run `text` on. `confined` gives DuckDB's limits, and shuts out everything but the views."""
     with tempfile.TemporaryDirectory() as spill:
@@ -48,7 +56,8 @@ def prepared(
                 if confined:
                     guard.check(db, text)
                 db.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
-                create_views(db, store, text, through_arrow=bool(confined))
+                with scoped(store, scope, text):
+                    create_views(db, store, text, through_arrow=bool(confined))
                 if confined:
                     db.execute("SET enable_external_access = false; SET lock_configuration = true")
                 yield db

@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, get_args
 
 from casereel.schema import defaults
-from casereel.schema.metrics import CaseMetrics, InstrumentMetrics
+from casereel.schema.cells import typed
+from casereel.schema.metrics import CaseMetrics, InstrumentMetrics, Motion
 from casereel.store import keys
 from casereel.store.objects import Folder
 from casereel.store.store import Store
@@ -27,20 +28,35 @@ def _columns_of(metrics: type) -> dict[str, str]:
     return {field.name: _SQL_TYPES[(get_args(field.type) or (field.type,))[0]] for field in fields(metrics)}
 
 
+def sheet_columns(store: Store) -> dict[str, str]:
+    """Their SQL types, by name."""
+    return store.setting("sheet_columns") or {}
+
+
 @dataclass(frozen=True)
 class CatalogView:
     columns: Mapping[str, str]
     source: str  # what follows FROM, in SQLite
+    has_sheet: bool = False  # the source has a column `sheet`, whose cells follow the others
+
+    def all_columns(self, store: Store) -> Mapping[str, str]:
+        return {**self.columns, **(sheet_columns(store) if self.has_sheet else {})}
 
     def rows(self, store: Store, rest: str = "", *values: object) -> list[dict[str, Any]]:
         """`rest` is SQLite's WHERE, LIMIT and so on."""
-        return list(map(dict, store.rows(f"SELECT {', '.join(self.columns)} FROM {self.source} {rest}", *values)))
+        kinds = sheet_columns(store) if self.has_sheet else {}
+        select = ", ".join([*self.columns, *["sheet"] * bool(kinds)])
+        rows = list(map(dict, store.rows(f"SELECT {select} FROM {self.source} {rest}", *values)))
+        for row in rows if kinds else ():
+            cells = json.loads(row.pop("sheet"))
+            row |= {name: typed(kind, cells[name]) if name in cells else None for name, kind in kinds.items()}
+        return rows
 
     def create(self, db: DuckDBPyConnection, store: Store, name: str, *, through_arrow: bool) -> None:
-        _load(db, name, self.columns, self.rows(store))
+        _load(db, name, self.all_columns(store), self.rows(store))
 
-    def create_empty(self, db: DuckDBPyConnection, name: str) -> None:
-        _load(db, name, self.columns, [])
+    def create_empty(self, db: DuckDBPyConnection, store: Store, name: str) -> None:
+        _load(db, name, self.all_columns(store), [])
 
 
 @dataclass(frozen=True)
@@ -66,7 +82,7 @@ class _ObjectView:
             stored += f" JOIN internal.{name} USING ({joined_on})"
         db.execute(f"CREATE VIEW {name} AS {self.select.format(stored)}")
 
-    def create_empty(self, db: DuckDBPyConnection, name: str) -> None:
+    def create_empty(self, db: DuckDBPyConnection, store: Store, name: str) -> None:
         from casereel.query.scan import schema
 
         db.register("stored", schema(self.table).empty_table())
@@ -107,13 +123,14 @@ _OWN = "FROM recordings WHERE case_key = key AND position NOT NULL"
 CASES = CatalogView(
     _columns(
         """case_id VARCHAR; status VARCHAR; error VARCHAR; duration_s DOUBLE; missing_s DOUBLE; frame_count BIGINT;
-           width BIGINT; height BIGINT"""
+           width BIGINT; height BIGINT; window_start_s DOUBLE; window_end_s DOUBLE"""
     ),
-    f"""(SELECT case_id, cases.status, cases.error, missing_s, frame_count,
-                coalesce(runs.duration_s, (SELECT sum(duration_s) {_OWN})) AS duration_s,
+    f"""(SELECT case_id, cases.status, cases.error, missing_s, frame_count, sheet, window_start_s, window_end_s,
+                coalesce(recorded_s, (SELECT sum(duration_s) {_OWN})) AS duration_s,
                 (SELECT width {_OWN} AND width ORDER BY position) AS width,
                 (SELECT height {_OWN} AND height ORDER BY position) AS height
          FROM cases LEFT JOIN runs ON runs.id = cases.run ORDER BY case_id)""",
+    has_sheet=True,
 )
 RECORDINGS = CatalogView(
     _columns(
@@ -128,7 +145,21 @@ RECORDINGS = CatalogView(
 )
 CASE_METRICS = CatalogView(
     _columns("case_id VARCHAR; model VARCHAR; profile VARCHAR; duration_s DOUBLE") | _columns_of(CaseMetrics),
-    f"(SELECT case_id, runs.* FROM {_CURRENT} WHERE cases.status = 'done' ORDER BY case_id)",
+    f"(SELECT case_id, sheet, runs.* FROM {_CURRENT} WHERE cases.status = 'done' ORDER BY case_id)",
+    has_sheet=True,
+)
+SEGMENT_METRICS = CatalogView(
+    _columns("case_id VARCHAR; segment VARCHAR; start_s DOUBLE; end_s DOUBLE; duration_s DOUBLE")
+    | _columns_of(CaseMetrics),
+    f"""(SELECT *, round(end_s - start_s, 6) AS duration_s,
+                {", ".join(f"metrics ->> '{name}' AS {name}" for name in _columns_of(CaseMetrics))}
+         FROM cases JOIN run_segments USING (run) WHERE status = 'done' ORDER BY case_id, start_s)""",
+    has_sheet=True,
+)
+MOTION = CatalogView(
+    {"case_id": "VARCHAR"} | _columns_of(Motion),
+    """(SELECT * FROM cases JOIN run_motion USING (run) WHERE status = 'done'
+        ORDER BY case_id, class_name, length(point), point)""",
 )
 INSTRUMENT_METRICS = CatalogView(
     {"case_id": "VARCHAR"} | _columns_of(InstrumentMetrics),
@@ -157,12 +188,15 @@ VIEWS: dict[str, CatalogView | _ObjectView] = {
     ),
     "case_metrics": CASE_METRICS,
     "instrument_metrics": INSTRUMENT_METRICS,
+    "segment_metrics": SEGMENT_METRICS,
+    "motion": MOTION,
     "runs": CatalogView(
         _columns(
             """case_id VARCHAR; run_id BIGINT; is_current BOOL; finished_at TIMESTAMP; status VARCHAR; error VARCHAR;
                model VARCHAR; model_id VARCHAR; profile VARCHAR; profile_settings VARCHAR; versions VARCHAR;
                imgsz BIGINT; every_frame BOOL; device VARCHAR; precision VARCHAR; precision_check VARCHAR;
-               detect_s DOUBLE; smooth_s DOUBLE; duration_s DOUBLE; missing_s DOUBLE; frame_count BIGINT;
+               detect_s DOUBLE; smooth_s DOUBLE; window_start_s DOUBLE; window_end_s DOUBLE;
+               duration_s DOUBLE; missing_s DOUBLE; frame_count BIGINT;
                inferred_count BIGINT"""
         )
         | _columns_of(CaseMetrics),
@@ -182,7 +216,7 @@ def create_views(db: DuckDBPyConnection, store: Store, query: str, *, through_ar
             if name in words:
                 view.create(db, store, name, through_arrow=through_arrow)
             elif is_listing:
-                view.create_empty(db, name)
+                view.create_empty(db, store, name)
 
 
 def _load(db: DuckDBPyConnection, name: str, columns: Mapping[str, str], rows: list[dict[str, object]]) -> None:
@@ -194,3 +228,10 @@ def _load(db: DuckDBPyConnection, name: str, columns: Mapping[str, str], rows: l
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def cases_named(store: Store, names: list[str]) -> list[dict[str, Any]]:
+    """Rows of `cases`, in that order."""
+    rows = CASES.rows(store, "WHERE case_id IN (SELECT value FROM json_each(?))", json.dumps(names))
+    found = {row["case_id"]: row for row in rows}
+    return [found[name] for name in names if name in found]

@@ -14,6 +14,15 @@ ASSISTING_CLASSES = ("grasper", "retractor")
 TRANSITION_CLASSES = (TRANSITION, "no instrument")
 CONTEXT_CLASSES = ("hand", "left hand", "right hand", "endoscope", "cannula", "trocar")
 
+MIN_BOUT_LEVELS_S = (0.5, 1.0, 2.0, 5.0)
+BOUT_LENGTH_EDGES_S = (1, 2, 5, 10, 30, 90, 300)
+UNDONE_S = 5.0  # a swap and the swap back, this close together, are likelier the detector's than the surgeon's
+STILL_DIAGONALS_PER_S = 0.02
+SEEN_KEYPOINT = 0.5
+HEAT_COLUMNS, HEAT_ROWS = 24, 14
+SWAP_CLIP_MARGIN_S = 5.0
+CLIP_HEIGHT = 1080
+
 KEPT_CONFIDENCE = 0.05
 MAIN_CAMERA = "main"
 PARTIAL_MISSING_SHARE = 0.01
@@ -31,12 +40,17 @@ MAX_CLASSES = 2000
 MAX_IMGSZ = 4096
 MAX_PICTURE_PIXELS = 8192 * 8192
 MAX_NAME_LENGTH = 200
+MAX_SHEET_BYTES = 64 << 20  # unpacked
+MAX_SHEET_ROWS, MAX_SHEET_COLUMNS = 200_000, 200
+MAX_SEGMENTS = 100
+MAX_GROUPS = 1000
 
 BLOCK_BYTES = 16 << 20
 MAX_MODEL_BYTES = 2 << 30
 
 HOST, PORT = "127.0.0.1", 8000
 ROLES = ("uploader", "analyst", "reviewer", "admin")
+SESSION_HOURS = 12
 ABANDONED_DAYS = 14
 MAX_DAYS = 36_500
 MAX_UPLOAD_BYTES = 1 << 40

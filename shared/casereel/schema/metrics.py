@@ -27,3 +27,22 @@ class InstrumentMetrics:
     raw_active_s: float | None
     visible_s: float
     bout_count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Motion:
+    class_name: str
+    point: str  # `box` for its centre, or `keypoint 1` and so on
+    sample_hz: float
+    picture: str | None  # its size, which imported detections do not give
+    tracked_s: float
+    path_px: float
+    speed_px_s: float
+    still_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flicker:
+    swap_counts: list[int]  # at each of MIN_BOUT_LEVELS_S
+    bout_counts: list[int]  # instruments' bouts, by length: below, between and above BOUT_LENGTH_EDGES_S
+    pairs: list[tuple[str, str, int, int]]  # from, to, swaps, and how many of them undo or are undone

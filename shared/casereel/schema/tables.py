@@ -56,3 +56,5 @@ BOUTS = pa.schema(
         ("gap_s", pa.float64()),
     ]
 )
+# Where each class was: the grid frames in each cell of the picture, row by row.
+HEAT = pa.schema([("class_name", pa.string()), ("cells", pa.list_(pa.int32()))])

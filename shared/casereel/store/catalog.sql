@@ -7,18 +7,42 @@ CREATE TABLE cases (
     begun TEXT,                        -- JSON: the model and back end that its detection began with
     run INTEGER REFERENCES runs,       -- its current result
     last_order TEXT,                   -- JSON: how the service was last asked to analyse it
-    failure TEXT                       -- why that failed, even if an earlier result stands
+    failure TEXT,                      -- why that failed, even if an earlier result stands
+    sheet TEXT NOT NULL DEFAULT '{}'   -- JSON: its cells of the case sheet, as text
 ) STRICT;
 CREATE INDEX cases_by_run ON cases (run);
 
--- JSON values: the store's id, where its objects lie, the retention rule, the coordinator's last report.
+-- Rows of a case sheet that fit no case yet, or more than one.
+CREATE TABLE waiting_rows (
+    case_id TEXT PRIMARY KEY,
+    content TEXT NOT NULL,             -- JSON
+    why TEXT
+) STRICT;
+
+-- The edges of windows and segments. They lie on a recording's clock, so that regrouping moves them with it.
+CREATE TABLE marks (
+    case_key TEXT NOT NULL REFERENCES cases ON DELETE CASCADE,
+    segment TEXT NOT NULL,             -- empty for the window
+    is_end INTEGER NOT NULL,
+    recording TEXT,                    -- NULL for the case's clock, until the case is whole
+    at_s REAL NOT NULL
+) STRICT;
+CREATE INDEX marks_of_case ON marks (case_key);
+CREATE INDEX marks_of_recording ON marks (recording);
+
+-- Labels in the order that they first came. A label's place gives it its colour.
+CREATE TABLE labels (place INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT;
+
+-- JSON values: the store's id and secret, where its objects lie, the sheet's columns, the retention rule, and the
+-- coordinator's last report.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
 
 -- It rises whenever a view may have changed, so that readers know when their caches are stale.
 CREATE TABLE revision (number INTEGER NOT NULL) STRICT;
 INSERT INTO revision VALUES (0);
-CREATE TRIGGER case_changed AFTER UPDATE OF case_id, status, run ON cases
-WHEN old.run NOT NULL OR new.run NOT NULL
+CREATE TRIGGER case_added AFTER INSERT ON cases
+BEGIN UPDATE revision SET number = number + 1; END;
+CREATE TRIGGER case_changed AFTER UPDATE OF case_id, status, run, sheet ON cases
 BEGIN UPDATE revision SET number = number + 1; END;
 CREATE TRIGGER case_removed AFTER DELETE ON cases
 BEGIN UPDATE revision SET number = number + 1; END;
@@ -106,7 +130,10 @@ CREATE TABLE runs (
     precision_check TEXT,
     detect_s REAL,
     smooth_s REAL NOT NULL,
-    duration_s REAL NOT NULL,
+    recorded_s REAL NOT NULL,
+    window_start_s REAL,
+    window_end_s REAL,
+    duration_s REAL NOT NULL,          -- of the window, if there is one, like the metrics
     missing_s REAL NOT NULL,
     frame_count INTEGER NOT NULL,
     inferred_count INTEGER NOT NULL,
@@ -150,6 +177,35 @@ CREATE TABLE run_instruments (
     visible_s REAL NOT NULL,
     bout_count INTEGER NOT NULL,
     PRIMARY KEY (run, class_name)
+) STRICT;
+
+CREATE TABLE run_segments (
+    run INTEGER NOT NULL REFERENCES runs,
+    segment TEXT NOT NULL,
+    start_s REAL NOT NULL,
+    end_s REAL NOT NULL,
+    metrics TEXT NOT NULL,             -- JSON: as in `runs`
+    PRIMARY KEY (run, segment)
+) STRICT;
+
+CREATE TABLE run_motion (
+    run INTEGER NOT NULL REFERENCES runs,
+    class_name TEXT NOT NULL,
+    point TEXT NOT NULL,
+    sample_hz REAL NOT NULL,
+    picture TEXT,
+    tracked_s REAL NOT NULL,
+    path_px REAL NOT NULL,
+    speed_px_s REAL NOT NULL,
+    still_s REAL NOT NULL,
+    PRIMARY KEY (run, class_name, point)
+) STRICT;
+
+CREATE TABLE run_flicker (
+    run INTEGER PRIMARY KEY REFERENCES runs,
+    swap_counts TEXT NOT NULL,         -- JSON, as are the two below
+    bout_counts TEXT NOT NULL,
+    pairs TEXT NOT NULL
 ) STRICT;
 
 -- The tables below are the service's. Their times are seconds since 1970.
@@ -221,6 +277,13 @@ CREATE TABLE tokens (
     created_at REAL NOT NULL,
     expires_at REAL,
     revoked_at REAL
+) STRICT;
+
+-- A browser that has signed in.
+CREATE TABLE sessions (
+    digest TEXT PRIMARY KEY,
+    token TEXT NOT NULL REFERENCES tokens,
+    ends_at REAL NOT NULL
 ) STRICT;
 
 CREATE TABLE audit (

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import sqlite3
 import tempfile
 import uuid
@@ -15,6 +16,7 @@ from casereel.schema.errors import NoSpace, Outage, UsageError, naming
 from casereel.store.objects import Folder, Objects
 
 FORMAT_VERSION = 1
+RUN_TABLES = ("run_parts", "run_thresholds", "run_instruments", "run_segments", "run_motion", "run_flicker")
 _CATALOG = "catalog.sqlite"
 
 
@@ -70,7 +72,7 @@ class Store:
         self.insert("settings", {"name": name, "value": json.dumps(value)}, on_conflict="REPLACE")
 
     def revision(self) -> tuple[str, int]:
-        """Equal as long as the current results are."""
+        """Equal as long as the cases and their current results are."""
         return tuple(self.rows("SELECT value, number FROM settings, revision WHERE name = 'id'")[0])
 
     def rows(self, statement: str, *values: object) -> list[sqlite3.Row]:
@@ -98,6 +100,20 @@ class Store:
         finally:
             if self._db.in_transaction:
                 self._db.execute("ROLLBACK")
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Inside a transaction: an error undoes only this part."""
+        self.rows("SAVEPOINT part")
+        try:
+            yield
+        except BaseException:
+            if self._db.in_transaction:
+                self.rows("ROLLBACK TO part")
+            raise
+        finally:
+            if self._db.in_transaction:
+                self.rows("RELEASE part")
 
     @contextmanager
     def unsynced(self) -> Iterator[None]:
@@ -156,6 +172,7 @@ class Store:
                 if self._version() == 0:
                     self._db.executescript(Path(__file__).with_name("catalog.sql").read_text(encoding="utf-8"))
                     self.remember("id", uuid.uuid4().hex)
+                    self.remember("secret", secrets.token_hex(32))
                     self.remember("objects", "bucket" if self._bucket_url else "folder")
                     self.rows(f"PRAGMA user_version = {FORMAT_VERSION}")
         if (found := self._version()) > FORMAT_VERSION:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from casereel.schema.boxes import Flags, Floats, Ints
+from casereel.schema.spans import Span
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,13 @@ class Clock:
     @cached_property
     def interval_s(self) -> float:
         return float(np.median(self.length_s))
+
+    def frames_in(self, span: Span) -> slice:
+        """Those that start in it, to the millisecond."""
+        return slice(*self.start_s.searchsorted([span.low - 0.0005, span.high - 0.0005]).tolist())
+
+    def within(self, frames: slice) -> Clock:
+        return Clock(start_s=self.start_s[frames], end_s=self.end_s[frames], after_loss=self.after_loss[frames])
 
     def total_s(self, frames: Flags) -> float:
         return float(self.length_s.sum(where=frames))

@@ -33,6 +33,9 @@ class Smoother:
         runs = self.clock.stretches(self._close_gaps(seen))
         return runs.frames(runs.value & ~runs.shorter_than(self.min_bout_s))
 
+    def tracks(self, confidence: Singles) -> Flags:
+        return np.array([self.track(row > 0) for row in confidence], bool).reshape(confidence.shape)
+
     def labels(self, confidence: Singles, thresholds: Singles, tracks: Flags, roles: Sequence[Role]) -> Ints:
         """`confidence` and `tracks` are labels × frames. A confidence that does not count is 0."""
         labels = np.full(len(self.clock), UNLABELLED)

@@ -24,8 +24,8 @@ _END_OF_SEQUENCE = b"\x0a\x80"
 class Cursor:
     """A demuxer and a decoder that move forward from a keyframe. A packet's number is passed through as its pts."""
 
-    def __init__(self, path: Readable, index: VideoIndex) -> None:
-        self._path, self._index = path, index
+    def __init__(self, path: Readable, index: VideoIndex, threads: int = 1) -> None:
+        self._path, self._index, self._threads = path, index, threads
         self._container: InputContainer | None = None
         self.reset()
 
@@ -108,7 +108,7 @@ class Cursor:
         if source.pix_fmt:
             decoder.pix_fmt = source.pix_fmt
         decoder.reorder_depth = max(source.reorder_depth, min(self._index.reorder_depth, 15))
-        decoder.thread_count = 1
+        decoder.thread_count, decoder.thread_type = self._threads, "AUTO"
         return decoder
 
     def _packets_from(self, group: int) -> Iterator[av.Packet[av.VideoStream]]:

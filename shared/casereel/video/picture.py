@@ -46,8 +46,8 @@ class Painter:
     Others are scaled first, so that their slower conversion is spent only on the pixels that remain.
     """
 
-    def __init__(self, display: Display, width: int, height: int) -> None:
-        self._display = display
+    def __init__(self, display: Display, width: int, height: int, *, is_exact: bool = True) -> None:
+        self._display, self._is_exact = display, is_exact
         self._size = (height, width) if display.transpose else (width, height)
         self._reformatter = VideoReformatter()
 
@@ -59,6 +59,8 @@ class Painter:
         if is_planar and (bits > 8 or is_hdr or frame.interlaced_frame):
             planes = [self._scale(_samples(plane, bits), frame) for plane in frame.planes]
             picture = self._tone_map(planes, bits) if is_hdr else self._rgb(planes, bits)
+        elif not self._is_exact and not frame.interlaced_frame:
+            picture = cast(Picture, self._reformatter.reformat(frame, *self._size, "rgb24", threads=1).to_ndarray())
         else:
             picture = self._scale(self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
         if display.transpose:

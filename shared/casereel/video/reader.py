@@ -1,5 +1,6 @@
 """Random access to a recording's pictures that decodes no more than they need."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from casereel.schema.boxes import Picture
@@ -8,14 +9,18 @@ from casereel.video.cursor import Cursor
 from casereel.video.index import VideoIndex
 from casereel.video.picture import Painter
 
+_MOST_THREADS = 8  # each holds a frame back
+
 
 class Reader:
     """Two cursors, so that one can look at the next keyframe while the other waits in the group before it."""
 
-    def __init__(self, path: Readable, index: VideoIndex, size: tuple[int, int]) -> None:
+    def __init__(self, path: Readable, index: VideoIndex, size: tuple[int, int], *, for_people: bool = False) -> None:
+        """Pictures `for_people` are read in order, on several cores, and scaled in the quickest way."""
         self.index = index
-        self._painter = Painter(index.display, *size)
-        self._cursors = [Cursor(path, index), Cursor(path, index)]
+        self._painter = Painter(index.display, *size, is_exact=not for_people)
+        threads = min(os.process_cpu_count() or 1, _MOST_THREADS) if for_people else 1
+        self._cursors = [Cursor(path, index, threads), Cursor(path, index, threads)]
         self.begin(())
 
     def begin(self, wanted: Iterable[int], *, in_order: bool = False) -> None:

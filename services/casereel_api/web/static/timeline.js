@@ -1,0 +1,89 @@
+// The timeline: a lane for each label, so that colour is never the only cue. It zooms, and seeks on a click.
+import { clock } from "./clock.js";
+import { byId, make } from "./page.js";
+
+const STEPS_S = [0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200];
+const MOST_PX_PER_S = 150;
+const LAST = ["transition", "unlabelled"];
+
+export class Timeline {
+  #wholeS;
+  #zoom = 1;
+  #time = 0;
+  #scroller = byId("scroller");
+  #lanes = byId("lanes");
+  #ticks = make("div", { className: "ticks" });
+  #playhead = make("i", { id: "playhead" });
+  #chosen = make("i", { id: "chosen", hidden: true });
+
+  constructor(bouts, wholeS, colours, seek) {
+    this.#wholeS = wholeS;
+    this.#lanes.append(this.#ticks, this.#playhead, this.#chosen);
+    const lanes = [...Map.groupBy(bouts, (bout) => bout.label)];
+    for (const [label, own] of lanes.sort(([a], [b]) => LAST.indexOf(a) - LAST.indexOf(b) || a.localeCompare(b))) {
+      const [lane, swatch] = [make("div", { className: "lane" }), make("span", { className: "swatch" })];
+      lane.style.setProperty("--colour", (swatch.style.background = colours[label] ?? colours.transition));
+      for (const bout of own) {
+        const element = make("span", { className: "bout", title: `${label}, ${clock(bout.start, 1)} to ${clock(bout.end, 1)}` });
+        element.dataset.start = bout.start;
+        lane.append(this.#placed(element, bout.start, bout.end));
+      }
+      byId("names").append(make("div", {}, swatch, label));
+      this.#lanes.append(lane);
+    }
+    this.#lanes.addEventListener("click", ({ target, clientX }) => seek(Number(target.dataset.start ?? this.#timeAt(clientX))));
+    this.#scroller.addEventListener("wheel", (event) => {
+      if (!event.ctrlKey && !event.metaKey) return;
+      event.preventDefault();
+      this.zoomBy(Math.exp(-event.deltaY / 200), this.#timeAt(event.clientX));
+    });
+    this.#scroller.addEventListener("scroll", () => this.#drawTicks());
+    new ResizeObserver(() => this.#drawTicks()).observe(this.#scroller);
+  }
+
+  show(time) {
+    const scroller = this.#scroller;
+    this.#playhead.style.left = `${(100 * time) / this.#wholeS}%`;
+    Object.assign(scroller, { ariaValueNow: time.toFixed(1), ariaValueText: clock(time) });
+    const x = time * this.#pxPerS - scroller.scrollLeft;
+    if (time !== this.#time && (x < 0 || x > scroller.clientWidth)) scroller.scrollLeft += x - scroller.clientWidth / 4;
+    this.#time = time;
+  }
+
+  choose(start, end) {
+    this.#placed(this.#chosen, start ?? 0, end ?? this.#wholeS).hidden = start === null && end === null;
+  }
+
+  /** The moment `around` stays where it is on the screen. */
+  zoomBy(factor, around = this.#time) {
+    const x = around * this.#pxPerS - this.#scroller.scrollLeft;
+    this.#zoom = Math.max(Math.min(this.#zoom * factor, (MOST_PX_PER_S * this.#wholeS) / this.#scroller.clientWidth), 1);
+    this.#lanes.style.width = `${100 * this.#zoom}%`;
+    this.#scroller.scrollLeft = around * this.#pxPerS - x;
+    this.#drawTicks();
+  }
+
+  get #pxPerS() {
+    return (this.#scroller.clientWidth * this.#zoom) / this.#wholeS;
+  }
+
+  #timeAt(clientX) {
+    return (clientX - this.#lanes.getBoundingClientRect().left) / this.#pxPerS;
+  }
+
+  #placed(element, start, end) {
+    Object.assign(element.style, { left: `${(100 * start) / this.#wholeS}%`, width: `${(100 * (end - start)) / this.#wholeS}%` });
+    return element;
+  }
+
+  #drawTicks() {
+    const [pxPerS, { scrollLeft, clientWidth }] = [this.#pxPerS, this.#scroller];
+    const step = STEPS_S.find((seconds) => seconds * pxPerS > 70) ?? STEPS_S.at(-1);
+    const ticks = [];
+    for (let n = Math.floor(scrollLeft / pxPerS / step); n * step * pxPerS < scrollLeft + clientWidth - 45; n++) {
+      ticks.push(make("span", {}, clock(n * step, step < 1 ? 1 : 0)));
+      ticks.at(-1).style.left = `${n * step * pxPerS}px`;
+    }
+    this.#ticks.replaceChildren(...ticks);
+  }
+}

@@ -1,0 +1,1 @@
+"""Comparing cases: choosing them, grouping them, and statistics over them."""

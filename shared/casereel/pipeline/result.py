@@ -1,0 +1,108 @@
+"""Computing one result of a case: its objects, and its rows for the catalog."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from casereel.cases.marks import Marks
+from casereel.pipeline.joined import Joined, join
+from casereel.schema import defaults
+from casereel.schema.errors import clock_text
+from casereel.schema.profile import ClassRule, Profile
+from casereel.schema.spans import Span
+from casereel.store import keys
+from casereel.store.parquet import put_table
+from casereel.store.store import Store
+from casereel.timeline.build import build_timeline
+from casereel.timeline.measure import Labelled
+from casereel.timeline.motion import measure_motion
+
+type Row = dict[str, object]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Makings:
+    members: Sequence[sqlite3.Row]
+    analyses: Mapping[int, sqlite3.Row]  # by position
+    holes: Mapping[int, str]  # absent recordings, of unknown length
+    profile: Profile
+    rules: Sequence[ClassRule]
+    marks: Marks
+
+
+def compute(store: Store, timeline_key: str, makings: Makings) -> dict[str, list[Row]]:
+    """Write the timeline's objects, and return the catalog's rows for it, by table."""
+    started, profile, rules, analyses = time.perf_counter(), makings.profile, makings.rules, makings.analyses.values()
+    joined = join(store, makings.members, makings.analyses, makings.holes, [rule.name for rule in rules])
+    clock, span, faults = joined.clock, makings.marks.window, list(makings.holes.values())
+    if span and (window := clock.frames_in(span)).start == window.stop:
+        faults.append(f"Its window, from {clock_text(span.low)}, holds no frame. Change it with `cases window`.")
+        span = None
+    window = clock.frames_in(span or Span())
+    start_s, end_s = _edges_s(joined, span or Span())
+    on_grid = np.zeros(len(clock), bool)
+    on_grid[window] = joined.on_grid[window]
+
+    objects = store.objects
+    with ThreadPoolExecutor(3) as pool:
+        moving = pool.submit(measure_motion, clock, on_grid, joined.sightings, joined.places, rules)
+        timeline = build_timeline(clock, joined.inferred, joined.sightings, rules, profile.timeline, window)
+        motions, heat = moving.result()
+        written = {"frames": timeline.frames, "bouts": timeline.bouts, "heat": heat}
+        list(pool.map(lambda name: put_table(objects, keys.timeline(timeline_key, name), written[name]), written))
+
+    def shared(column: str) -> object:
+        values = list(dict.fromkeys(row[column] for row in analyses if row[column] is not None))
+        return "+".join(values) if len(values) > 1 and column in ("device", "precision") else next(iter(values), None)
+
+    missing_s = max(round(joined.duration_s - float(clock.length_s.sum()), 3), 0.0) + 0.0
+    is_partial = bool(faults) or joined.breaks_off or missing_s > defaults.PARTIAL_MISSING_SHARE * joined.duration_s
+    run: Row = {
+        "timeline": timeline_key,
+        "status": "partial" if is_partial else "done",
+        "error": " ".join([*faults, *joined.losses]) if is_partial else None,
+        "losses": json.dumps([*faults, *joined.losses]),
+        "profile": profile.name,
+        "profile_settings": profile.model_dump_json(exclude={"name", "file"}, exclude_none=True),
+        **{name: shared(name) for name in ("model", "model_id", "versions", "imgsz")},
+        **{name: shared(name) for name in ("device", "precision", "precision_check")},
+        "every_frame": all(row["every_frame"] for row in analyses),
+        "detect_s": sum(row["detect_s"] or 0 for row in analyses) or None,
+        "smooth_s": round(time.perf_counter() - started, 3),
+        "recorded_s": joined.duration_s,
+        "window_start_s": start_s if span else None,
+        "window_end_s": end_s if span else None,
+        "duration_s": round(end_s - start_s, 6),
+        "missing_s": missing_s,
+        "frame_count": len(clock),
+        "inferred_count": int(joined.inferred.sum()),
+    }
+    return {
+        "runs": [run | asdict(timeline.metrics)],
+        "run_parts": joined.parts,
+        "run_thresholds": [{"class_name": rule.name, "threshold": rule.threshold} for rule in rules],
+        "run_instruments": [asdict(instrument) for instrument in timeline.instruments],
+        "run_segments": list(_segments(joined, timeline.labelled, makings.marks.segments)),
+        "run_motion": [asdict(motion) for motion in motions],
+        "run_flicker": [{name: json.dumps(value) for name, value in asdict(timeline.flicker).items()}],
+    }
+
+
+def _edges_s(joined: Joined, span: Span) -> tuple[float, float]:
+    """Moved to the frames that it holds."""
+    frames = joined.clock.frames_in(span)
+    start_s = float(joined.clock.start_s[frames.start]) if span.start_s else 0.0
+    return start_s, joined.duration_s if span.high >= joined.duration_s else float(joined.clock.end_s[frames.stop - 1])
+
+
+def _segments(joined: Joined, labelled: Labelled, segments: Mapping[str, Span]) -> Iterator[Row]:
+    for name, span in segments.items():
+        if (frames := joined.clock.frames_in(span)).start < frames.stop:
+            start_s, end_s = _edges_s(joined, span)
+            metrics = json.dumps(asdict(labelled.within(frames).metrics()))
+            yield {"segment": name, "start_s": start_s, "end_s": end_s, "metrics": metrics}

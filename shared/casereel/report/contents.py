@@ -1,0 +1,141 @@
+"""What a report, or a page, shows of a cohort or a case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from casereel.cases import catalog
+from casereel.cohort import correlation, flicker, metrics, motion, progress
+from casereel.cohort.correlation import Correlating
+from casereel.cohort.selection import Group, Grouping, groups
+from casereel.cohort.snapshot import Snapshot
+from casereel.query import timelines, views
+from casereel.schema import defaults
+from casereel.store.store import Store
+
+_MOST_TIMELINES, _MOST_CURVES = 24, 12
+_PAIRS: Sequence[tuple[str, str, list[str]]] = (
+    ("unlabelled_pct", "swap_count", []),
+    ("unlabelled_pct", "swap_count", ["duration_s"]),
+    ("unlabelled_pct", "duration_s", []),
+    ("duration_s", "swap_count", []),
+)
+_LISTED = ("duration_s", "coverage_pct", "instrument_pct", "swap_count", "swaps_per_hour", "idle_pct")
+
+
+class Survey(Grouping):
+    order_by: str | None = Field(default=None, description="A column such as the date, which adds learning curves")
+    curve_of: str = "duration_s"
+
+
+@dataclass(frozen=True)
+class Cohorts:
+    """A section for each model and profile, since those are not pooled unasked."""
+
+    store: Store
+    cases: Snapshot
+    wanted: Survey
+
+    def contents(self) -> dict[str, Any]:
+        picked = self.wanted.picks(self.cases)
+        sections = [self._section(group) for group in groups(self.cases, Grouping(pool=self.wanted.pool), picked)]
+        return {
+            "sections": sorted(sections, key=lambda section: -len(section["group"].rows)),
+            "unfinished": int((picked & ~self.cases.is_done).sum()),
+            "columns": list(self.cases.sheet),
+            "colours": timelines.colours(self.store),
+        }
+
+    def _section(self, group: Group) -> dict[str, Any]:
+        store, cases, rows = self.store, self.cases.only(group.rows), group.rows
+        whole = Grouping(pool=True)
+        parts: dict[str, Any] = {"pool": True, "group_by": self.wanted.group_by}
+        figures = {name: values[rows] for name, values in cases.measures.items()}
+        variables = [*metrics.USUAL, *["raw_swap_count"] * bool(np.isfinite(figures["raw_swap_count"]).any())]
+        standings = {one.case_id: one for one in progress.standings(cases, whole)}
+        listed = [row | {"_standing": standings[row["case_id"]]} for row in metrics.rows(cases, rows, _LISTED)]
+        used = [one for one in metrics.instruments(cases, whole) if one.active_s]
+        others = {
+            name: float(figures[f"{name}_pct"] @ figures["duration_s"]) / 100
+            for name in (defaults.TRANSITION, defaults.UNLABELLED)
+        }
+        shown = rows[:_MOST_TIMELINES]
+        curves = []
+        if self.wanted.order_by:
+            curves = progress.learn(
+                cases, progress.Learning(**parts, order_by=self.wanted.order_by, variable=self.wanted.curve_of)
+            )
+        return {
+            "group": group,
+            "figures": figures,
+            "overall": {
+                one.variable: one
+                for one in metrics.summarise(cases, metrics.Summarising(pool=True, variable=variables))
+            },
+            "by_group": metrics.summarise(
+                cases, metrics.Summarising(**parts, variable=["duration_s", "instrument_pct", "swaps_per_hour"])
+            )
+            if self.wanted.group_by
+            else [],
+            "instruments": sorted(used, key=lambda one: -one.active_s),
+            "others": others,
+            "timelines": [
+                (name, timelines.table_of(store, run, "bouts"))
+                for name, run in zip(cases.names(shown), cases.runs[shown].tolist(), strict=True)
+            ],
+            "correlations": [
+                one
+                for x, y, control in _PAIRS
+                for one in correlation.correlate(cases, Correlating(pool=True, x=x, y=y, control=control))
+            ],
+            "against_swaps": correlation.correlate(cases, Correlating(pool=True)),
+            "curves": sorted(curves, key=lambda curve: -curve.n)[:_MOST_CURVES],
+            "curve_count": len(curves),
+            "flicker": flicker.evidence(store, cases.runs[rows].tolist()),
+            "motion": [one for one in motion.summarise_motion(store, cases, whole) if one.path_px.max],
+            "listed": listed,
+        }
+
+
+def case_contents(store: Store, cases: Snapshot, case_id: str) -> dict[str, Any]:
+    """A `partial` case has a timeline, but no figures to compare."""
+    with store.transaction(write=False):
+        case = catalog.case_named(store, case_id)
+        (facts,), recordings, segments = (
+            view.rows(store, "WHERE case_id = ?", case["case_id"])
+            for view in (views.CASES, views.RECORDINGS, views.SEGMENT_METRICS)
+        )
+        found: dict[str, Any] = {
+            "case": facts,
+            "recordings": recordings,
+            "segments": segments,
+            "columns": list(views.sheet_columns(store)),
+        }
+        found |= {"colours": timelines.colours(store), "run": None, "bouts": []}
+        if case["status"] not in ("done", "partial"):
+            return found
+        run = store.rows("SELECT * FROM runs WHERE id = ?", case["run"])[0]
+        standing = progress.standings(cases, Grouping(case_id=[case["case_id"]]))
+        return found | {
+            "run": run,
+            "bouts": timelines.table_of(store, run["id"], "bouts"),
+            "instruments": store.rows(
+                """SELECT * FROM run_instruments WHERE run = ? AND visible_s > 0 AND role != 'transition'
+                   ORDER BY active_s DESC""",
+                run["id"],
+            ),
+            "others": {
+                name: run[f"{name}_pct"] * run["duration_s"] / 100
+                for name in (defaults.TRANSITION, defaults.UNLABELLED)
+            },
+            "standing": next(iter(standing), None),
+            "flicker": flicker.evidence(store, [run["id"]]),
+            "motion": store.rows(
+                "SELECT * FROM run_motion WHERE run = ? AND path_px > 0 ORDER BY class_name, length(point), point",
+                run["id"],
+            ),
+            "heat": timelines.table_of(store, run["id"], "heat"),
+        }

@@ -1,0 +1,147 @@
+"""Plots as inline SVG: sharp in print, readable by a screen reader, and made in a millisecond."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from casereel.schema import defaults
+from casereel.schema.boxes import Floats
+from casereel.schema.errors import clock_text
+
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 290, 58, 16, 12, 44
+_CLOCK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400)
+_STRIP_UNITS = 4000
+
+
+def _tag(pattern: str, *values: object) -> Markup:
+    """Text is escaped, and numbers are cut to a tenth."""
+    return Markup(pattern).format(*(round(value, 1) if isinstance(value, float) else value for value in values))
+
+
+def _svg(title: str, width: float, height: float, parts: Sequence[Markup], kind: str = "plot") -> Markup:
+    stretch = "none" if kind in ("strip", "heat") else "xMinYMid"
+    frame = '<svg class="{}" viewBox="0 0 {} {}" preserveAspectRatio="{}" role="img" aria-label="{}">{}</svg>'
+    return _tag(frame, kind, width, height, stretch, title, Markup().join(parts))
+
+
+@dataclass(frozen=True)
+class _Axis:
+    ticks: list[float]
+    start: float
+    end: float
+    show: Callable[[float], str]
+
+    @classmethod
+    def over(cls, values: Floats, start: float, end: float, *, is_clock: bool = False, is_count: bool = False) -> _Axis:
+        low, high = float(values.min()), float(values.max())
+        low, high = (low - 1, high + 1) if low == high else (low, high)
+        rough = max((high - low) / 5, is_count)
+        steps = [size * 10.0 ** math.floor(math.log10(rough)) for size in (1, 2, 5, 10)]
+        is_clock &= 1 <= rough <= _CLOCK_STEPS_S[-1]
+        step = next(size for size in (_CLOCK_STEPS_S if is_clock else steps) if size >= rough)
+        ticks = [step * count for count in range(math.floor(low / step), math.ceil(high / step) + 1)]
+        return cls(ticks, start, end, clock if is_clock else "{:,.10g}".format)
+
+    def at(self, value: Any) -> Any:
+        return self.start + (value - self.ticks[0]) * (self.end - self.start) / (self.ticks[-1] - self.ticks[0])
+
+
+def clock(seconds: float) -> str:
+    """In whole seconds."""
+    text = clock_text(round(abs(seconds)))
+    return "−" * (seconds <= -0.5) + (text if "." not in text else f"0:{round(abs(seconds)):02}")
+
+
+def _x_axis(axis: _Axis, title: str, height: float) -> list[Markup]:
+    line = '<path class="grid" d="M{0} {1}V{2}"/><text x="{0}" y="{3}" text-anchor="middle">{4}</text>'
+    base = height - _BOTTOM
+    parts = [_tag(line, axis.at(tick), _TOP, base, base + 16, axis.show(tick)) for tick in axis.ticks]
+    middle = (axis.start + axis.end) / 2
+    return [*parts, _tag('<text class="title" x="{}" y="{}" text-anchor="middle">{}</text>', middle, height - 6, title)]
+
+
+def scatter(
+    x: Floats, y: Floats, x_title: str, y_title: str, *, clocks: str = "", joined: bool = False, peak: int | None = None
+) -> Markup:
+    """`clocks` names the axes that hold seconds. `joined` points are a series, in order from 1."""
+    whole = ~np.isnan(x + y)
+    if not len(x := x[whole]):
+        return Markup()
+    y = y[whole]
+    across = _Axis.over(x, _LEFT, _WIDTH - _RIGHT - 8, is_clock="x" in clocks, is_count=joined)
+    up = _Axis.over(y, _HEIGHT - _BOTTOM, _TOP, is_clock="y" in clocks)
+    line = '<path class="grid" d="M{0} {1}H{2}"/><text x="{3}" y="{1}" dy="4" text-anchor="end">{4}</text>'
+    parts = _x_axis(across, x_title, _HEIGHT)
+    parts += [_tag(line, _LEFT, up.at(tick), across.end, _LEFT - 6, up.show(tick)) for tick in up.ticks]
+    title = '<text class="title" transform="rotate(-90)" x="{}" y="2" text-anchor="middle">{}</text>'
+    parts.append(_tag(title, -(_HEIGHT - _BOTTOM + _TOP) / 2, y_title))
+    places = [f"{a:.0f} {b:.0f}" for a, b in zip(across.at(x).tolist(), up.at(y).tolist(), strict=True)]
+    if joined:
+        parts.append(_tag('<path class="series" d="M{}"/>', "L".join(places)))
+    if peak:
+        parts.append(_tag('<path class="peak" d="M{} {}V{}"/>', across.at(peak), _TOP, _HEIGHT - _BOTTOM))
+    dots = "".join(f"M{place}h0" for place in dict.fromkeys(places))
+    parts.append(
+        _tag('<path class="dots" stroke-width="{}" d="{}"/>', 8 if len(x) < 60 else 5 if len(x) < 600 else 3, dots)
+    )
+    return _svg(
+        f"{y_title} against {x_title}, for {len(x)} cases",
+        _WIDTH + 12,
+        _HEIGHT,
+        [_tag('<g transform="translate(12)">{}</g>', Markup().join(parts))],
+    )
+
+
+def intervals(
+    rows: Sequence[tuple[str, float, float | None, float | None]],
+    title: str,
+    *,
+    span: Sequence[float] = (),
+    is_clock: bool = False,
+) -> Markup:
+    """A dot and its interval for each (name, value, low, high). The axis covers `span` too."""
+    if not rows:
+        return Markup()
+    values = np.array([*span, *(value for _, *own in rows for value in own if value is not None)])
+    height, axis = _TOP + 26 * len(rows) + _BOTTOM, _Axis.over(values, 140, _WIDTH - _RIGHT - 8, is_clock=is_clock)
+    parts = _x_axis(axis, title, height)
+    for number, (name, value, low, high) in enumerate(rows):
+        y, short = _TOP + 26 * number + 13, name if len(name) < 21 else f"{name[:19]}…"
+        parts.append(_tag('<text class="title" x="130" y="{}" dy="4" text-anchor="end">{}</text>', y, short))
+        if low is not None and high is not None:
+            parts.append(_tag('<path class="series" d="M{} {}H{}"/>', axis.at(low), y, axis.at(high)))
+        parts.append(_tag('<path class="dots" stroke-width="9" d="M{} {}h0"/>', axis.at(value), y))
+    return _svg(f"{title}, with 95% intervals", _WIDTH, height, parts)
+
+
+def strip(bouts: Sequence[Mapping[str, Any]], whole_s: float, colours: Mapping[str, str], title: str) -> Markup:
+    """Bouts along a line that stands for `whole_s`."""
+    paths: dict[str, list[str]] = {}
+    for bout in bouts:
+        start, end = (bout[edge] * _STRIP_UNITS / whole_s for edge in ("start_s", "end_s"))
+        paths.setdefault(bout["label"], []).append(f"M{start:.1f} 0H{end:.1f}V1H{start:.1f}z")
+    shape = '<path fill="{}" d="{}"><title>{}</title></path>'
+    return _svg(
+        title, _STRIP_UNITS, 1, [_tag(shape, colours[name], "".join(own), name) for name, own in paths.items()], "strip"
+    )
+
+
+def ruler(whole_s: float) -> list[tuple[float, str]]:
+    """Ticks for a strip: their places in percent, and their times."""
+    axis = _Axis.over(np.array([0, whole_s]), 0, 1, is_clock=True)
+    return [(round(100 * tick / whole_s, 2), axis.show(tick)) for tick in axis.ticks if tick < 0.97 * whole_s]
+
+
+def heat(cells: Sequence[int], colour: str, title: str) -> Markup:
+    cell, most = '<rect x="{}" y="{}" width="1" height="1" opacity="{}"/>', max(cells)
+    squares = (
+        _tag(cell, place % defaults.HEAT_COLUMNS, place // defaults.HEAT_COLUMNS, f"{math.sqrt(count / most):.2f}")
+        for place, count in enumerate(cells)
+        if count
+    )
+    group = _tag('<g fill="{}" shape-rendering="crispEdges">{}</g>', colour, Markup().join(squares))
+    return _svg(title, defaults.HEAT_COLUMNS, defaults.HEAT_ROWS, [group], "heat")
