@@ -4,7 +4,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
 PROGRAMS := .tools/programs
 
-.PHONY: install demo test lint bench up up-local up-worker down logs backup restore
+.PHONY: install demo test lint bench test-gpu bench-gpu up up-local up-worker down logs backup restore
 
 install: .venv/.installed
 
@@ -27,6 +27,13 @@ bench: install $(PROGRAMS)/bin/minio
 	$(BIN)/python benchmarks/boxes.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/service.py
+	$(BIN)/python benchmarks/pages.py
+
+test-gpu: install
+	$(BIN)/pytest -m gpu
+
+bench-gpu: install
+	$(BIN)/python benchmarks/gpu.py
 
 # The stack. docs/operating.md lists its settings, such as WORKERS, GPU and DATA_DIR.
 up:

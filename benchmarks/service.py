@@ -12,6 +12,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
 from statistics import median
 from urllib.parse import urlencode
 
@@ -46,6 +48,7 @@ def empty(stack: Stack):
             for name in (*RUN_TABLES, "runs", "files", "analyses", "recordings"):
                 store.rows(f"DELETE FROM {name}")
             store.rows("DELETE FROM cases")
+            store.remember("sheet_columns", {})
 
 
 def replicate(store: Store, count: int, *, own_frames: bool = False) -> None:
@@ -66,13 +69,25 @@ def replicate(store: Store, count: int, *, own_frames: bool = False) -> None:
                     store.insert(name, dict(row) | {"run": new})
 
 
+def add_sheet(store: Path) -> float:
+    """Made-up cells for every case. Returns the import's seconds."""
+    rng, path = random.Random(0), WORK / "sheet.csv"
+    rows = (
+        f"{case['case_id']},Surgeon {rng.randrange(8)},{date(2020, 1, 1) + timedelta(rng.randrange(2000))},"
+        f"Centre {rng.randrange(3)},{rng.randrange(18, 90)}"
+        for case in sql(store, "SELECT case_id FROM cases")
+    )
+    path.write_text("\n".join(["case_id,surgeon,date,centre,age", *rows]))
+    return casereel(store, "import", "cases", path).seconds
+
+
 def latencies_ms(stack: Stack, route: str, clients: int, each: int) -> np.ndarray:
     def client(seed: int) -> list[float]:
         rng, times = random.Random(seed), []
         connection = http.client.HTTPConnection("127.0.0.1", stack.settings["PORT"])
         for _ in range(each):
             wanted = {"min_duration_s": rng.uniform(0, 2000), "max_duration_s": rng.uniform(2500, 20000)}
-            wanted |= rng.choice([{}, {"search": rng.randrange(10)}, {"model": "imported"}])
+            wanted |= rng.choice([{}, {"search": rng.randrange(10)}, {"model": "imported"}, {"where": "age>40"}])
             if route in ("coverage", "swaps"):
                 wanted |= {"offset": rng.randrange(500), "sort": rng.choice(["case_id", "-duration_s"])}
             started = time.perf_counter()
@@ -97,6 +112,7 @@ def many(stack: Stack) -> None:
     with empty(stack) as store:
         casereel(stack.store, "import", "detections", *first)
         replicate(store, 9_999)
+        add_sheet(stack.store)
         stack.control("stop", "api")
         starting = threading.Thread(target=stack.control, args=("start", "api"))
         starting.start()

@@ -117,11 +117,11 @@ class Desk:
 
 
 class Service(Desk):
-    def __init__(self, store, *options, model=MODEL, env=None, prefix=()):
+    def __init__(self, store, *options, model=MODEL, env=None, prefix=(), holder="boss"):
         self.store, self.options, self.port, self.prefix = store, options, free_port(), prefix
         self.log, self.env = store.parent / f"{store.name}.log", os.environ | (env or {})
         with Store(store, create=True) as opened:
-            self.connect(f"http://127.0.0.1:{self.port}", tokens.create(opened, "boss", ["admin"], None, "test"))
+            self.connect(f"http://127.0.0.1:{self.port}", tokens.create(opened, holder, ["admin"], None, "test"))
             if model:
                 library.add(opened, File.at(model), model.stem, None, default=True, who="test")
 

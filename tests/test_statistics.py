@@ -161,8 +161,8 @@ def test_the_swap_counts_are_those_that_resmoothing_gives(bare, tmp_path):
     assert [level["swap_count"] for level in found["levels"]] == [16, 12, 4, 2]
     assert [row["bout_count"] for row in found["bout_lengths"]] == [0, 4, 1, 5, 2, 1, 0, 0]
     assert [tuple(pair.values()) for pair in found["pairs"]] == [
-        ("hook", "scissors", 5, 5, True),
-        ("scissors", "hook", 5, 5, True),
+        ("hook", "scissors", 5, 4, True),
+        ("scissors", "hook", 5, 4, True),
         ("clipper", "hook", 1, 0, False),
         ("hook", "clipper", 1, 0, False),
     ]

@@ -124,7 +124,7 @@ def cohort_page(request: Request, who: Anyone, service: Shared) -> Response:
     except UsageError as error:
         found["problem"] = str(error)
     numbers = [name for name, column in cases.sheet.items() if column.kind != "VARCHAR"]
-    variables = [*cases.measures, *cases.classes, *numbers]
+    variables = [*cases.measures, *(f"{name}.active_s" for name in cases.classes), *numbers]
     request_body = found["wanted"].model_dump(mode="json", exclude_defaults=True)
     return _render(
         request,

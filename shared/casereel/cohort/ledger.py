@@ -48,9 +48,10 @@ class Ledger:
         ((names, states, numbers, cells),) = store.rows(
             """SELECT json_group_array(case_id), json_group_array(status),
                       json_group_array(iif(status = 'done', run, 0)), '[' || ifnull(group_concat(sheet), '') || ']'
-               FROM (SELECT * FROM cases ORDER BY case_id)"""
+               FROM cases"""
         )
-        case_ids, runs = pa.array(json.loads(names), pa.string()), np.array(json.loads(numbers), np.int64)
+        case_ids, by_name = _in_order(names)
+        runs = np.array(json.loads(numbers), np.int64)[by_name]
         if not self._revision or self._revision[0] != revision[0] or len(self._facts) > 2 * len(runs) + 100:
             self._forget()
         self._revision = None  # until all of it is done
@@ -67,13 +68,13 @@ class Ledger:
             case_ids=case_ids,
             folded_ids=pc.utf8_lower(case_ids),
             runs=runs,
-            status=np.array(json.loads(states), str),
+            status=np.array(json.loads(states), str)[by_name],
             is_done=runs > 0,
             finished_at=finished_at,
             measures=measures,
             methods=[Method(model=model, profile=profile) for model, profile, *_ in map(json.loads, self._methods)],
             method_of=method.astype(np.int64),
-            sheet=_sheet(cells, tuple((store.setting("sheet_columns") or {}).items())),
+            sheet=_sheet(names, cells, tuple((store.setting("sheet_columns") or {}).items())),
             **self._by_class(places),
         )
         self._revision = revision
@@ -118,9 +119,18 @@ class Ledger:
 
 
 @lru_cache(1)
-def _sheet(cells: str, kinds: tuple[tuple[str, str], ...]) -> dict[str, Column]:
+def _in_order(names: str) -> tuple[pa.Array, Ints]:
+    """Case 2 comes before case 10."""
+    listed = json.loads(names)
+    order = sorted(range(len(listed)), key=lambda row: (natural_order(listed[row]), listed[row]))
+    return pa.array([listed[row] for row in order], pa.string()), np.array(order, np.int64)
+
+
+@lru_cache(1)
+def _sheet(names: str, cells: str, kinds: tuple[tuple[str, str], ...]) -> dict[str, Column]:
     rows: list[Mapping[str, str]] = json.loads(cells) if kinds else []
-    return {name: _column(kind, [row.get(name) for row in rows]) for name, kind in kinds}
+    order = _in_order(names)[1].tolist()
+    return {name: _column(kind, [rows[row].get(name) for row in order]) for name, kind in kinds}
 
 
 def _column(kind: str, texts: list[str | None]) -> Column:

@@ -8,7 +8,6 @@ from casereel.cohort.selection import Group, Grouping, Heading, groups
 from casereel.cohort.snapshot import Snapshot
 from casereel.schema.boxes import Floats
 from casereel.schema.errors import UsageError
-from casereel.schema.names import natural_order
 
 _FEWEST_CASES = 5
 _TOO_FEW = f"It takes at least {_FEWEST_CASES} cases that have the values."
@@ -69,9 +68,8 @@ def learn(cases: Snapshot, wanted: Learning) -> list[Curve]:
 def _curve(cases: Snapshot, group: Group, values: Floats, order_by: str, wanted: Learning) -> Curve:
     codes = cases.sheet[order_by].codes
     rows = group.rows[(codes[group.rows] >= 0) & ~np.isnan(values[group.rows])]
-    known = zip(codes[rows].tolist(), cases.names(rows), values[rows].tolist(), strict=True)
-    ordered = sorted(known, key=lambda one: (one[0], natural_order(one[1])))
-    own, n = np.array([value for *_, value in ordered]), len(rows)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    own, n = values[rows], len(rows)
     curve = Curve(**group.heading(n), variable=wanted.variable, order_by=order_by, n=n)
     if n < _FEWEST_CASES:
         return curve.model_copy(update={"reason": _TOO_FEW})
@@ -86,7 +84,9 @@ def _curve(cases: Snapshot, group: Group, values: Floats, order_by: str, wanted:
     curve.trend_r, curve.trend_p = trend["r"], trend["p"]
     curve.points = [
         Point(number=number, case_id=name, value=value, cusum=total)
-        for number, ((_, name, value), total) in enumerate(zip(ordered, cusum.tolist(), strict=True), 1)
+        for number, (name, value, total) in enumerate(
+            zip(cases.names(rows), own.tolist(), cusum.tolist(), strict=True), 1
+        )
     ]
     return curve
 

@@ -39,8 +39,13 @@ def _number(value: float | None, digits: int = 1) -> str:
     return _NOTHING if value is None or value != value else f"{value:z,.{digits}f}".replace("-", "−")
 
 
-def _clock(seconds: float | None) -> str:
-    return _NOTHING if seconds is None or seconds != seconds else plots.clock(seconds)
+def _lasting(seconds: float | None) -> str:
+    return _NOTHING if seconds is None or seconds != seconds else plots.lasting(seconds)
+
+
+def _title(variable: str) -> str:
+    label, _, measure = variable.rpartition(".")
+    return f"Time with {label}" if label and measure == "active_s" else _TITLES.get(variable, variable)
 
 
 def _cell(value: Any) -> str:
@@ -61,12 +66,12 @@ def environment(*folders: Path) -> jinja2.Environment:
     )
     found.filters |= {
         "number": _number,
-        "clock": _clock,
-        "fine_clock": clock_text,
+        "lasting": _lasting,
+        "clock": clock_text,
         "cell": _cell,
         "array": lambda values: np.array(list(values), float),
-        "figure": lambda value, name: _clock(value) if name.endswith("_s") else _number(value),
-        "named": lambda name: _TITLES.get(name, name),
+        "figure": lambda value, name: _lasting(value) if name.endswith("_s") else _number(value),
+        "named": _title,
         "p": lambda p: _NOTHING if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}",
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
     }

@@ -10,10 +10,9 @@ from markupsafe import Markup
 
 from casereel.schema import defaults
 from casereel.schema.boxes import Floats
-from casereel.schema.errors import clock_text
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 290, 58, 16, 12, 44
-_CLOCK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400)
+_CLOCK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 18000, 36000, 72000, 180000)
 _STRIP_UNITS = 4000
 
 
@@ -41,19 +40,24 @@ class _Axis:
         low, high = (low - 1, high + 1) if low == high else (low, high)
         rough = max((high - low) / 5, is_count)
         steps = [size * 10.0 ** math.floor(math.log10(rough)) for size in (1, 2, 5, 10)]
-        is_clock &= 1 <= rough <= _CLOCK_STEPS_S[-1]
-        step = next(size for size in (_CLOCK_STEPS_S if is_clock else steps) if size >= rough)
+        rough = max(rough, 60 if max(-low, high) >= 3600 else 1) if is_clock else rough
+        step = next(size for size in (*(_CLOCK_STEPS_S if is_clock else ()), *steps) if size >= rough)
         ticks = [step * count for count in range(math.floor(low / step), math.ceil(high / step) + 1)]
-        return cls(ticks, start, end, clock if is_clock else "{:,.10g}".format)
+        return cls(ticks, start, end, lasting if is_clock else "{:,.10g}".format)
 
     def at(self, value: Any) -> Any:
         return self.start + (value - self.ticks[0]) * (self.end - self.start) / (self.ticks[-1] - self.ticks[0])
 
 
-def clock(seconds: float) -> str:
-    """In whole seconds."""
-    text = clock_text(round(abs(seconds)))
-    return "−" * (seconds <= -0.5) + (text if "." not in text else f"0:{round(abs(seconds)):02}")
+def lasting(seconds: float) -> str:
+    """With units, since an operation of 3:28 could be hours or minutes."""
+    whole = round(abs(seconds))
+    parts = (
+        zip(divmod(whole, 60), "ms", strict=True)
+        if whole < 3600
+        else zip(divmod(round(whole / 60), 60), "hm", strict=True)
+    )
+    return "−" * (seconds < -0.5) + (" ".join(f"{count}{unit}" for count, unit in parts if count) or "0s")
 
 
 def _x_axis(axis: _Axis, title: str, height: float) -> list[Markup]:

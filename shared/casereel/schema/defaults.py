@@ -16,7 +16,7 @@ CONTEXT_CLASSES = ("hand", "left hand", "right hand", "endoscope", "cannula", "t
 
 MIN_BOUT_LEVELS_S = (0.5, 1.0, 2.0, 5.0)
 BOUT_LENGTH_EDGES_S = (1, 2, 5, 10, 30, 90, 300)
-UNDONE_S = 5.0  # a swap and the swap back, this close together, are likelier the detector's than the surgeon's
+UNDONE_S = 3.0  # a swap and the swap back, this close together, are likelier the detector's than the surgeon's
 STILL_DIAGONALS_PER_S = 0.02
 SEEN_KEYPOINT = 0.5
 HEAT_COLUMNS, HEAT_ROWS = 24, 14
