@@ -57,7 +57,7 @@ def test_files_as_people_save_them(tmp_path, text):
         (CLEAN.replace("\n1,", "\n,"), "a box needs a time"),
         (CLEAN.replace("1,hook", "1,"), "a box needs a class"),
         (CLEAN.replace(",3,4", ",,"), "x2 is ''"),
-        (CLEAN.replace("\n1,", '\n"1,000",'), "both commas and points"),
+        (CLEAN.replace("\n1,", '\n"1,5",'), "a number with a decimal point"),
         (CLEAN.replace("0.8", "0,8"), "Expected 7 columns, got 8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
@@ -118,3 +118,11 @@ def test_one_bad_file_does_not_stop_the_others(bare, tmp_path):
         assert "no class 'drill'" in stderr
     assert bare.rows("SELECT case_id, coverage_pct FROM runs") == [("empty field", 0), ("good", 50)]
     assert bare.column("SELECT counted FROM detections") == [True, False, True]
+
+
+@pytest.mark.parametrize("row", ["{},{};hook;0.9;1;2;3;4", "{}.{};hook;0,9;1;2;3;4", "{}\u00a0{};hook\0;0,9;1;2;3;4"])
+def test_thousands_are_not_decimals(tmp_path, row):
+    rows = (row.format(1, f"{second:03}") for second in (22, 23, 24))
+    (path := tmp_path / "a.csv").write_text("\n".join(["time_s;class_name;confidence;x1;y1;x2;y2", *rows]))
+    found = read_detections(path)
+    assert (found.start_s.tolist(), found.classes) == ([0, 1, 2], ["hook"])

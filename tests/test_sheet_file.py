@@ -53,6 +53,7 @@ def saved(book):
         'case_id,surgeon,date,bmi\n007,Zoë,"Wed, March 25th, 2026",22.5\n'
         "case_id,surgeon,date,bmi\n012,Lee,01-Apr-26,31",
         CLEAN + "012,Lee,,\n",
+        "case_id,surgeon,date,bmi\n,,,kg/m2\n007,Zoë,46106,22.5 kg/m²\n012,Lee,46113,\uff13\uff11\n,,Mean,26.75",
     ],
 )
 def test_a_sheet_as_people_save_it(text):
@@ -67,6 +68,10 @@ def test_a_sheet_as_people_save_it(text):
         (["3", "n/a", "", "-4"], ["3", None, None, "-4"], "BIGINT"),
         (["1.234,5", "2"], ["1234.5", "2"], "DOUBLE"),
         (["1,234.5", ".5"], ["1234.5", "0.5"], "DOUBLE"),
+        (["lee", "Lee", "Lee", "LEE."], ["Lee"] * 4, "VARCHAR"),
+        (["5 ml", "#DIV/0!", "7ML", "8"], ["5", None, "7", "8"], "BIGINT"),
+        (["5 ml", "7 l"], ["5 ml", "7 l"], "VARCHAR"),
+        (["1,250", "2.5"], ["1250", "2.5"], "DOUBLE"),
         (["Yes", "NO"], ["true", "false"], "BOOL"),
         (["13/02/2026", "01/03/2026"], ["2026-02-13", "2026-03-01"], "DATE"),
         (["2026/2/3 2:05 PM", "2026-02-04"], ["2026-02-03 14:05:00", "2026-02-04"], "TIMESTAMP"),
@@ -85,6 +90,7 @@ def test_what_is_ambiguous_is_asked():
     with pytest.raises(CasereelError, match="--decimal"):
         column("1,234")
     assert column("01/02/2026", dates="month-first")[0] == ["2026-01-02"]
+    assert cells_of("case_id;ml;bmi\na;1.250;22,5")["a"] == {"ml": "1250", "bmi": "22.5"}
     assert column("1,234", decimal="comma")[0] == ["1.234"]
     assert "'abuot 40' is not a number" in read("case_id,age\na,3\nb,4\nc,abuot 40").notes[0]
 
@@ -123,7 +129,8 @@ def test_files_windows_and_segments():
 def test_a_bad_row_is_named_and_the_others_are_kept():
     found = read("case_id,surgeon,window_start\na,Lee\n,Kim\na,Kim\nb,Kim,soon\nc,Kim")
     assert list(found.rows) == ["c"]
-    assert [problem.split(":")[0] for problem in found.problems] == [f"s.csv, row {number}" for number in (3, 4, 5)]
+    assert [problem.split(":")[0] for problem in found.problems] == [f"s.csv, row {number}" for number in (4, 5)]
+    assert "for want of a case_id: row 3" in found.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +154,7 @@ def test_a_bad_sheet_is_refused_with_its_cause(content, cause):
 
 @given(st.lists(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"])), max_size=5), st.sampled_from(",;\t"))
 def test_any_text_comes_back(texts, separator):
-    texts = [f"x{text}x" for text in texts]
+    texts = [f"x{number} {text}x" for number, text in enumerate(texts)]
     csv.writer(out := io.StringIO(), delimiter=separator).writerows([("case_id", "note"), *enumerate(texts)])
     assert [row["note"] for row in cells_of(out.getvalue()).values()] == texts
 

@@ -2,11 +2,14 @@
 
 import datetime as dt
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Literal
 
 from casereel.cases.grids import Exact
+from casereel.schema.cells import as_meant
 from casereel.schema.errors import CasereelError
 
 type Kind = Literal["BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "BOOL", "VARCHAR"]
@@ -15,6 +18,9 @@ type DecimalMark = Literal["point", "comma"]
 type Reading = Callable[[str], str | None]
 
 _NOTHING = {"na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "-", "–", "—", "--", "?", "unknown", "tbd", "tbc"}
+_NOTHING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_DATE_WORDS = {"date", "dob", "datum", "fecha"}
+_MEASURE = re.compile(r"([-+\d][\d., ]{0,20}?) ?(%|ml|kg|mg|cm|mm|min|mins|yrs|years|kg/m2|(?<= )[lgmshy])", re.I)
 _TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 _ID_WORDS = {"id", "code", "mrn", "icd", "cpt", "zip", "phone"}
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -39,32 +45,37 @@ def kind_of(column: str, values: Collection[str]) -> Kind:
     return "VARCHAR" if kind in ("DATE", "TIMESTAMP") and not all(_date(one, "day-first") for one in values) else kind
 
 
+def decimal_mark_in(values: Iterable[str]) -> DecimalMark | None:
+    """The one that a sheet uses, if its numbers show it."""
+    found = {match[1] for value in values if (match := re.fullmatch(r"-?\d+([.,])\d\d?", value))}
+    return None if len(found) != 1 else "point" if "." in found else "comma"
+
+
 def spelt_alike(
     column: str, values: Iterable[str], *, dates: DateOrder | None, decimal: DecimalMark | None, usual_mark: bool
 ) -> tuple[dict[str, str | None], str | None]:
-    """How to store each value, unless it stays as typed; and a note if a few values keep a column as text.
+    """How to store each value, unless it stays as typed; and a note on anything that the user may not expect.
 
     With `usual_mark`, the file is one in which `1.234` has a decimal point.
     """
-    distinct = {value: value for value in values if value}
-    meant = [value for value in distinct.values() if value.casefold() not in _NOTHING]
+    counts = Counter(filter(None, values))
+    meant = {value: _normal(value) for value in counts if _normal(value).casefold() not in _NOTHING}
     if _is_id(column) or not meant:
         return {}, None
-    has_comma = any("," in value for value in meant)
+    meant, unit = _without_unit(meant)
+    if usual_mark and not any("," in text for text in meant.values()):
+        decimal = decimal or "point"
     marks: list[DecimalMark] = ["point", "comma"]
     orders: list[DateOrder] = ["day-first", "month-first"]
+    is_dated = bool(_DATE_WORDS & set(column.split("_")))
     families: list[tuple[str, Mapping[str, Reading], str | None]] = [
         ("yes or no", {"": lambda text: _TRUTHS.get(text.casefold())}, None),
-        (
-            "a number",
-            {mark: _bound(_number, mark) for mark in marks},
-            decimal or ("point" if usual_mark and not has_comma else None),
-        ),
-        ("a date", {order: _bound(_date, order) for order in orders}, dates),
+        ("a date", {order: _bound(_date_or_serial if is_dated else _date, order) for order in orders}, dates),
+        ("a number", {mark: _bound(_number, mark) for mark in marks}, decimal),
     ]
     note = None
     for what, readings, preferred in families:
-        tries = {way: {value: read(value) for value in meant} for way, read in readings.items()}
+        tries = {way: {value: read(text) for value, text in meant.items()} for way, read in readings.items()}
         if fitting := {way: found for way, found in tries.items() if all(found.values())}:
             first, *others = [fitting[preferred]] if preferred in fitting else fitting.values()
             if doubtful := next((value for other in others for value in meant if first[value] != other[value]), None):
@@ -72,11 +83,36 @@ def spelt_alike(
                 raise CasereelError(
                     f"{column}: {doubtful!r} could be {first[doubtful]} or {others[0][doubtful]}. Say which: {option}."
                 )
-            return dict.fromkeys(distinct) | first, None
+            return dict.fromkeys(counts) | first, unit and f"{column} is read as a number of {unit}."
         misfits = min(([value for value, read in found.items() if not read] for found in tries.values()), key=len)
         if 2 * len(misfits) < len(meant) and not any(re.fullmatch(r"0\d+", value) for value in misfits):
             note = f"{column} stays text, because {misfits[0][:40]!r} is not {what} like the others."
-    return {}, note
+    # Otherwise Lee and LEE would be two surgeons.
+    usual = {as_meant(value): value for value, _ in counts.most_common()[::-1]}
+    respelt: dict[str, str | None] = {value: own for value in counts if (own := usual[as_meant(value)]) != value}
+    for value in list(respelt)[:1]:
+        note = note or f"{column}: {value[:40]!r} is taken as {usual[as_meant(value)][:40]!r}."
+    return respelt, note
+
+
+def _normal(value: str) -> str:
+    return value if value.isascii() else unicodedata.normalize("NFKC", value)
+
+
+def _without_unit(texts: dict[str, str]) -> tuple[dict[str, str], str | None]:
+    """If the values that have a unit all have the same."""
+    matches = {value: _MEASURE.fullmatch(text) for value, text in texts.items()}
+    if len(units := {match[2].lower() for match in matches.values() if match}) != 1:
+        return texts, None
+    return {value: match[1] if match else texts[value] for value, match in matches.items()}, units.pop()
+
+
+def _date_or_serial(text: str, order: DateOrder) -> str | None:
+    """A spreadsheet shows a date that has lost its format as the days since 1899."""
+    if re.fullmatch(r"[1-7]\d{4}(\.\d+)?", text, re.ASCII):
+        moment = dt.datetime(1899, 12, 30) + dt.timedelta(seconds=round(float(text) * 24 * 3600))
+        return moment.isoformat(" ").removesuffix(" 00:00:00")
+    return _date(text, order)
 
 
 def _bound[T](read: Callable[[str, T], str | None], way: T) -> Reading:

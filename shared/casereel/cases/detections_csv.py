@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -107,13 +108,27 @@ class _Cells:
             reason = "not UTF-8 text. Save it as CSV in UTF-8" if "UTF8" in str(error) else str(error).splitlines()[0]
             raise CasereelError(f"{path}: {reason}.") from None
 
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """By the first column that has a mark. A confidence has no thousands, and a corner seldom."""
+        for name in ("confidence", "y1", "x1", "y2", "x2", "time_s"):
+            commas, points = (pc.sum(pc.match_substring(self.text[name], mark)).as_py() or 0 for mark in ",.")
+            if commas or points:
+                return commas > points
+        return False
+
     def numbers(self, name: str) -> Floats:
         """NaN where the cell is empty."""
         nothing = _is_nothing(self.text[name])
-        column = pc.if_else(pa.array(nothing), "0", pc.replace_substring(self.text[name], ",", "."))
-        if pc.any(pc.match_substring(self.text[name], ".")).as_py():
-            grouped = pc.match_substring(self.text[name], ",").to_numpy()
-            self.refuse(grouped, name, "the column has both commas and points. Save it without thousands separators")
+        column = pc.if_else(pa.array(nothing), "0", self.text[name])
+        # A file has one decimal mark, and the other can only group thousands.
+        grouping = "[. \u00a0\u202f]" if self._has_decimal_commas else "[, \u00a0\u202f]"
+        if pc.any(has_groups := pc.match_substring_regex(column, grouping)).as_py():
+            is_sound = pc.match_substring_regex(column, rf"^-?[1-9]\d{{0,2}}({grouping}\d{{3}})+([.,]\d+)?$")
+            mark = "comma" if self._has_decimal_commas else "point"
+            self.refuse(pc.and_not(has_groups, is_sound).to_numpy(), name, f"it must be a number with a decimal {mark}")
+            column = pc.replace_substring_regex(column, grouping, "")
+        column = pc.replace_substring(column, ",", ".")
         self.refuse(~pc.match_substring_regex(column, _NUMBER).to_numpy(), name, "it must be a number")
         return np.where(nothing, np.nan, pc.cast(column, pa.float64()).to_numpy())
 
@@ -147,7 +162,10 @@ class _Cells:
             pa.chunked_array([*column.chunks, pa.array([row[place] for row in short], pa.string())])
             for column, place in zip(table.columns, places, strict=True)
         )
-        text = {name: pc.utf8_trim_whitespace(column) for name, column in zip(COLUMNS, columns, strict=True)}
+        text = {
+            name: pc.utf8_trim_whitespace(pc.utf8_trim(column, "\0"))
+            for name, column in zip(COLUMNS, columns, strict=True)
+        }
         is_data = pc.not_equal(text["time_s"], self._time_heading)  # files that were joined repeat their header
         return {name: column.filter(is_data) for name, column in text.items()}
 

@@ -72,14 +72,14 @@ def read_sheet(content: bytes, name: str, reading: Reading, omitted: set[str]) -
     lines = [line for grid in grids for line in _lines(sheet, grid)]
     if len(sheet.headings) > defaults.MAX_SHEET_COLUMNS:
         raise CasereelError(f"{name}: past the limit of {defaults.MAX_SHEET_COLUMNS} columns.")
-    spellings = {}
+    spellings, shown_mark = {}, cells.decimal_mark_in(text for _, line in lines for text in line.values())
     for column in [column for column in sheet.headings if column not in omitted]:
         try:
             spellings[column], note = cells.spelt_alike(
                 column,
                 (line.get(column, "") for _, line in lines),
                 dates=reading.dates,
-                decimal=reading.decimal,
+                decimal=reading.decimal or shown_mark,
                 usual_mark=grids[0].separator != ";",
             )
         except CasereelError as error:
@@ -90,7 +90,7 @@ def read_sheet(content: bytes, name: str, reading: Reading, omitted: set[str]) -
             row = _row(line, spellings)
             sheet.rows[row.case_id] = _merged(sheet.rows[row.case_id], row) if row.case_id in sheet.rows else row
         except UsageError as error:
-            conflicts.add(line.get("case_id", ""))
+            conflicts.add(line["case_id"])
             sheet.problems.append(f"{name}, {place}: {error}")
     sheet.rows = {case_id: row for case_id, row in sheet.rows.items() if case_id not in conflicts}
     return sheet
@@ -103,21 +103,26 @@ def _lines(sheet: Sheet, grid: Grid) -> list[tuple[str, dict[str, str]]]:
             raise CasereelError(f"{sheet.name}: two columns would both be named {column}. Rename one.")
         if column and column not in _SPECIAL.values():
             sheet.headings.setdefault(column, heading)
-    lines, has_stray = [], False
+    lines, nameless, has_stray = [], [], False
     for place, values in grid.rows:
         if any(values[len(columns) :]):
             hint = f" If a cell holds {grid.separator!r}, put it in quotes. Otherwise give the column a heading."
             raise CasereelError(f"{sheet.name}, {place}: it has more cells than the header.{hint}")
         line = dict(zip(columns, [*values, *[""] * len(columns)], strict=False))
         has_stray |= bool(line.pop("", ""))
-        lines.append((place, line))
+        if line["case_id"]:
+            lines.append((place, line))
+        else:
+            nameless.append(place)
+    if nameless:  # such as units or totals
+        listed = ", ".join(nameless[:20]) + ", and more" * (len(nameless) > 20)
+        sheet.notes.append(f"{sheet.name}: passed over, for want of a case_id: {listed}.")
     sheet.notes += [f"{sheet.name}: a column without a heading was passed over."] * has_stray
     return lines
 
 
 def _row(line: dict[str, str], spellings: dict[str, dict[str, str | None]]) -> SheetRow:
-    if not (case_id := line["case_id"]):
-        raise UsageError("it has no case_id, and was passed over.")
+    case_id = line["case_id"]
     if len(case_id) > defaults.MAX_NAME_LENGTH or max(map(len, line.values())) > _LONGEST_CELL:
         raise UsageError(f"a name has up to {defaults.MAX_NAME_LENGTH} characters, and a cell {_LONGEST_CELL:,}.")
     try:

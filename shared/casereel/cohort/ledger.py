@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from casereel.cohort.snapshot import CLASS_MEASURES, MEASURES, Column, Method, Snapshot
 from casereel.schema import tables  # noqa: F401 (it keeps pandas from loading)
 from casereel.schema.boxes import Floats, Ints
-from casereel.schema.cells import typed
+from casereel.schema.cells import as_meant, typed
 from casereel.schema.names import natural_order
 from casereel.store.store import Store
 
@@ -135,6 +135,9 @@ def _sheet(names: str, cells: str, kinds: tuple[tuple[str, str], ...]) -> dict[s
 
 def _column(kind: str, texts: list[str | None]) -> Column:
     values = {text: typed(kind, text) for text in set(texts) if text is not None}
+    if kind == "VARCHAR":  # two sheets can spell one surgeon in two ways
+        usual = {as_meant(text): text for text in sorted(values, reverse=True)}
+        values = {text: usual[as_meant(text)] for text in values}
     levels = sorted(set(values.values()), key=(lambda text: (natural_order(text), text)) if kind == "VARCHAR" else None)
     place = {level: number for number, level in enumerate(levels)}
     code = {None: -1} | {text: place[value] for text, value in values.items()}

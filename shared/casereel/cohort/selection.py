@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from casereel.cohort.snapshot import Column, Snapshot
 from casereel.schema import defaults
 from casereel.schema.boxes import Flags, Ints
-from casereel.schema.cells import TYPE_NAMES
+from casereel.schema.cells import TYPE_NAMES, as_meant
 from casereel.schema.errors import UsageError
 from casereel.schema.names import plain
 
@@ -150,7 +150,7 @@ def _holds(cases: Snapshot, name: str, test: str, value: str) -> Flags:
     """With no value, `=` finds empty cells. No other test holds for an empty cell, except `!=`."""
     column = next((own for one, own in cases.sheet.items() if plain(one) == plain(name)), None)
     if column and column.kind == "VARCHAR":
-        fits = [_TESTS[test](level.casefold(), value.casefold()) for level in column.levels]
+        fits = [_TESTS[test](as_meant(level), as_meant(value)) for level in column.levels]
         return np.array([*fits, test == ("!=" if value else "=")], bool)[column.codes]
     numbers = cases.variable(name)
     if not value and test in ("=", "!="):
