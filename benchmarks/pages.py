@@ -11,19 +11,10 @@ from pathlib import Path
 from statistics import median
 
 import imageio_ffmpeg
-import numpy as np
-import pyarrow as pa
 
-from casereel.cases import catalog
-from casereel.cases.files import File
-from casereel.pipeline import analysis, finish
-from casereel.pipeline.intake import take_in
-from casereel.pipeline.listener import Listener
-from casereel.pipeline.local import LocalPool
-from casereel.store import keys
-from casereel.store.parquet import get_table
 from casereel.store.store import Store
 from harness import MODEL, ROOT, SHARED, WORK, casereel, composed, fresh, joined, measure, primed, table
+from scale import repeat
 from service import add_sheet, replicate, timed
 
 sys.path.append(str(ROOT / "tests"))
@@ -51,28 +42,6 @@ def long_cases() -> Path:
                 repeat(opened, minute, copies)
         done.touch()
     return store
-
-
-def repeat(store: Store, minute: Path, copies: int) -> None:
-    with LocalPool() as pool:
-        (recording,) = take_in(store, [File.at(joined(minute, copies))], pool, Listener()).values()
-    (row,) = store.rows("SELECT analyses.* FROM analyses JOIN recordings ON id = recording WHERE name = ?", minute.name)
-    frames, boxes = (
-        get_table(store.objects, keys.analysed(row["recording"], row["key"], name)) for name in ("frames", "detections")
-    )
-    steps = dict.fromkeys(("start_s", "end_s", "time_s"), row["duration_s"]) | {"frame_index": len(frames)}
-
-    def tiled(short: pa.Table) -> pa.Table:
-        long, copy = pa.concat_tables([short] * copies), np.arange(copies).repeat(len(short))
-        columns = [
-            (long[name].to_numpy() + copy * steps[name]).round(6) if name in steps else long[name]
-            for name in long.column_names
-        ]
-        return pa.table(columns, schema=short.schema)
-
-    facts = {"key": (key := f"{row['key']}-repeated"), "recording": recording, "duration_s": copies * row["duration_s"]}
-    analysis.publish(store, tiled(frames), tiled(boxes), dict(row) | facts)
-    finish.finish_case(store, catalog.case_of_recording(store, recording)["key"], None, {recording: key})
 
 
 def watching() -> None:

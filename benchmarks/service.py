@@ -134,6 +134,7 @@ def long(stack: Stack) -> None:
     with empty(stack) as store:
         casereel(stack.store, "import", "detections", repeated_boxes(hours=3))
         replicate(store, 100, own_frames=True)
+        add_sheet(stack.store)
         stack.rows("SELECT count(*) FROM frames WHERE case_id = ''")
         one = "SELECT label, count(*), avg(confidence) FROM frames WHERE case_id = 'case-{:05}' GROUP BY 1"
         rows = [("one case, s", median(timed(stack.rows, one.format(n)) for n in range(1, 100, 11)), 0.2)]

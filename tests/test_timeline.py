@@ -175,3 +175,13 @@ def test_context_never_changes_the_labels(script):
 def test_without_smoothing_the_labels_are_the_raw_ones(script):
     frames = timeline(script, max_gap_s=0.0, min_bout_s=0.0).frames
     assert frames["label"].to_pylist() == frames["raw_label"].to_pylist()
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["", "A", "B", "AB", "C", "G", "AG", "T"]), st.floats(0.1, 6)), min_size=1),
+    st.sets(st.integers(1, 100), max_size=2),
+)
+def test_each_level_of_the_flicker_check_is_a_real_smoothing(script, lost_before):
+    real = [timeline(script, 10, lost_before=list(lost_before), min_bout_s=level) for level in (0.5, 1.0, 2.0, 5.0)]
+    for one in real[::3]:
+        assert one.flicker.swap_counts == [other.metrics.swap_count for other in real]

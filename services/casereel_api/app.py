@@ -1,5 +1,6 @@
 """The application, and serving it."""
 
+import gc
 import socket
 import ssl
 from collections.abc import AsyncIterator
@@ -37,6 +38,7 @@ def create_app(folder: Path, limits: Limits) -> Gate:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         service.scratch.clear()
+        gc.freeze()  # or every full collection would walk all the libraries, and stall the requests under way
         with service.queries:
             yield
 

@@ -32,6 +32,8 @@ class Service:
         self.ledger, self.receiver = Ledger(), Receiver(self.call)
         self.scratch, self.encoders = Scratch(folder), threading.BoundedSemaphore(_MOST_ENCODERS)
         self.queries = Queries(folder, limits, self.scratch)
+        # Short sums run quicker one after another than in threads that fight over the interpreter.
+        self.summing = threading.Lock()
         self._own = threading.local()
         self._auditing = threading.Lock()  # threads that met in SQLite's lock would sleep for milliseconds
 

@@ -1,6 +1,7 @@
 """Metrics and statistics over finished cases, and reports."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -20,6 +21,7 @@ router = APIRouter(prefix="/v1", tags=["metrics"])
 
 _COVERAGE = ("duration_s", "coverage_pct", "instrument_pct", "unlabelled_pct", "transition_pct", "raw_coverage_pct")
 _SWAPS = ("duration_s", "swap_count", "swaps_per_hour", "raw_swap_count")
+_SHORT = ("summary", "instruments", "correlations")
 _NAMING = ("case_id", "model", "profile")
 Coverage = row_of("Coverage", views.CASE_METRICS, (*_NAMING, *_COVERAGE))
 Swaps = row_of("Swaps", views.CASE_METRICS, (*_NAMING, *_SWAPS))
@@ -54,20 +56,23 @@ class Items[T](BaseModel):
 
 @router.get("/metrics/coverage", response_model=CoveragePage)
 def get_coverage(who: Analyst, service: Shared, wanted: Annotated[Listing, Query()]) -> dict[str, Any]:
-    service.audit_query(who, "coverage", wanted)
-    return _page(service, wanted, _COVERAGE)
+    with service.summing:
+        service.audit_query(who, "coverage", wanted)
+        return _page(service, wanted, _COVERAGE)
 
 
 @router.get("/metrics/swaps", response_model=SwapPage)
 def get_swaps(who: Analyst, service: Shared, wanted: Annotated[Listing, Query()]) -> dict[str, Any]:
-    service.audit_query(who, "swaps", wanted)
-    return _page(service, wanted, _SWAPS)
+    with service.summing:
+        service.audit_query(who, "swaps", wanted)
+        return _page(service, wanted, _SWAPS)
 
 
 def _add_route(name: str, question: Question) -> None:
     def answer(who: Analyst, service: Shared, wanted: Any) -> dict[str, Any]:
-        service.audit_query(who, name, wanted)
-        return question.ask(service.store, service.cases(), wanted)
+        with service.summing if name in _SHORT else nullcontext():
+            service.audit_query(who, name, wanted)
+            return question.ask(service.store, service.cases(), wanted)
 
     answer.__annotations__ = answer.__annotations__ | {"wanted": Annotated[question.options, Query()]}
     shape = Items[question.item]  # type: ignore[name-defined]

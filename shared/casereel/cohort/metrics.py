@@ -58,18 +58,24 @@ class Instrument(Heading):
 
 def ordered(cases: Snapshot, picked: Flags, sort: str) -> Ints:
     """`sort` is `case_id`, `status`, a measure or a column, after a minus for falling order. NULL comes last."""
-    rows, name = np.flatnonzero(picked), sort.removeprefix("-")
+    if (order := cases.orders.get(sort)) is None:
+        order = cases.orders[sort] = _order(cases, sort)
+    return order[picked[order]]
+
+
+def _order(cases: Snapshot, sort: str) -> Ints:
+    rows, name = np.arange(len(cases.runs)), sort.removeprefix("-")
     if name == "case_id":
         return rows if name == sort else rows[::-1]
     if name == "status":
-        values = np.unique(cases.status[rows], return_inverse=True)[1].astype(float)
+        values = np.unique(cases.status, return_inverse=True)[1].astype(float)
     elif name in cases.sheet:
-        values = np.where((codes := cases.sheet[name].codes[rows]) < 0, np.nan, codes)
+        values = np.where((codes := cases.sheet[name].codes) < 0, np.nan, codes)
     elif name in cases.measures:
-        values = cases.measures[name][rows]
+        values = cases.measures[name]
     else:
         raise UsageError(f"sort: {name[:40]!r} is not one of case_id, {', '.join([*cases.measures, *cases.sheet])}.")
-    return rows[np.argsort(values if name == sort else -values, kind="stable")]
+    return np.argsort(values if name == sort else -values, kind="stable")
 
 
 def rows(cases: Snapshot, chosen: Ints, measures: Sequence[str]) -> list[dict[str, Any]]:

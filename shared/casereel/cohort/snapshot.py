@@ -64,6 +64,7 @@ class Snapshot:
     has_class: Flags  # classes × rows: its model could have seen it
     can_label: Flags  # classes: it is an instrument or assists
     sheet: dict[str, Column]
+    orders: dict[str, Ints] = field(default_factory=dict)  # of all rows, as they have been asked for
     _variables: dict[str, Floats] = field(default_factory=dict)
 
     def only(self, rows: Ints) -> Snapshot:

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from casereel.cases.marks import Marks
-from casereel.pipeline.joined import Joined, join
+from casereel.pipeline.joined import Joined, join, read_places
 from casereel.schema import defaults
 from casereel.schema.errors import clock_text
 from casereel.schema.profile import ClassRule, Profile
@@ -38,7 +38,10 @@ class Makings:
 def compute(store: Store, timeline_key: str, makings: Makings) -> dict[str, list[Row]]:
     """Write the timeline's objects, and return the catalog's rows for it, by table."""
     started, profile, rules, analyses = time.perf_counter(), makings.profile, makings.rules, makings.analyses.values()
-    joined = join(store, makings.members, makings.analyses, makings.holes, [rule.name for rule in rules])
+    objects = store.objects
+    with ThreadPoolExecutor(1) as reader:
+        placing = reader.submit(read_places, objects, makings.members, makings.analyses)
+        joined = join(store, makings.members, makings.analyses, makings.holes, [rule.name for rule in rules])
     clock, span, faults = joined.clock, makings.marks.window, list(makings.holes.values())
     if span and (window := clock.frames_in(span)).start == window.stop:
         faults.append(f"Its window, from {clock_text(span.low)}, holds no frame. Change it with `cases window`.")
@@ -48,9 +51,8 @@ def compute(store: Store, timeline_key: str, makings: Makings) -> dict[str, list
     on_grid = np.zeros(len(clock), bool)
     on_grid[window] = joined.on_grid[window]
 
-    objects = store.objects
     with ThreadPoolExecutor(3) as pool:
-        moving = pool.submit(measure_motion, clock, on_grid, joined.sightings, joined.places, rules)
+        moving = pool.submit(measure_motion, clock, on_grid, joined.sightings, placing.result(), rules)
         timeline = build_timeline(clock, joined.inferred, joined.sightings, rules, profile.timeline, window)
         motions, heat = moving.result()
         written = {"frames": timeline.frames, "bouts": timeline.bouts, "heat": heat}

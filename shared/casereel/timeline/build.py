@@ -46,13 +46,14 @@ def build_timeline(
     thresholds = np.array([min(rule.threshold for rule in rules if rule.label == name) for name in names], np.float32)
     max_gap_s, min_bout_s = settings.durations_s(clock.interval_s)
     smoother = Smoother(clock=clock, max_gap_s=max_gap_s, min_bout_s=min_bout_s)
-    working = rows_of(roles, "instrument")
+    of_working = confidence[working := rows_of(roles, "instrument")]
 
     def swap_count(level_s: float) -> int:
         """Other roles never displace an instrument, so they can be left out."""
-        other, own = replace(smoother, min_bout_s=level_s), confidence[working]
         instruments: list[Role] = ["instrument"] * len(working)
-        labels = other.labels(own, thresholds[working], other.tracks(own), instruments)
+        if not working:
+            return 0
+        labels = replace(smoother, min_bout_s=level_s).held(of_working, thresholds[working])
         return len(swaps(clock.within(window).stretches(labels[window]), instruments)[0])
 
     with ThreadPoolExecutor(2) as pool:
@@ -66,7 +67,7 @@ def build_timeline(
         labels=labels,
         raw=raw if inferred.all() else None,
         tracks=tracks,
-        overlap=smoother.track((confidence[working] > 0).sum(axis=0, dtype=np.int16) > 1),
+        overlap=smoother.track((of_working > 0).sum(axis=0, dtype=np.int16) > 1),
     )
     measured = whole.within(window)
     metrics, own = measured.metrics(), _own_confidence(confidence, labels, roles)

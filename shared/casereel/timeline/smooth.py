@@ -50,6 +50,12 @@ class Smoother:
         labels = bouts.frames(np.where(bouts.shorter_than(self.min_bout_s), UNLABELLED, bouts.value))
         return self._bridge(labels, confidence[rows_of(roles, *_RISING_RANK)].any(axis=0))
 
+    def held(self, confidence: Singles, thresholds: Singles) -> Ints:
+        """For instruments alone, the labels before bridging, which adds no swap and removes none."""
+        tracks = self.tracks(confidence)
+        bouts = self.clock.stretches(self._holders(confidence, thresholds, tracks))
+        return bouts.frames(np.where(bouts.shorter_than(self.min_bout_s), UNLABELLED, bouts.value))
+
     def _close_gaps(self, seen: Flags) -> Flags:
         runs = self.clock.stretches(seen)
         return runs.frames(runs.value | (runs.enclosed & runs.shorter_than(self.max_gap_s)))
@@ -72,7 +78,8 @@ class Smoother:
         seen = np.subtract(confidence, thresholds[:, None], dtype=np.float32)
         seen *= (1 - _FAINT_WEIGHT) / _FIRM_MARGIN
         seen += _FAINT_WEIGHT
-        seen = np.minimum(seen, 1, out=seen) * ((confidence > 0) & tracks)
+        np.minimum(seen, 1, out=seen)
+        seen *= (confidence > 0) & tracks
         outseen = self._outseen(seen, tracks, window_s)
         lost = ~tracks | outseen
         lost[:, 1:] &= ~lost[:, :-1]
@@ -107,8 +114,15 @@ class Smoother:
         low = clock.start_s.searchsorted(clock.start_s[frames] - window_s)
         high = clock.start_s.searchsorted(clock.start_s[frames] + window_s, "right")
 
+        # Most frames are near no contest, and need not be summed.
+        starts = np.flatnonzero(np.append(True, low[1:] > high[:-1])[: len(frames)])
+        lengths = high[np.append(starts[1:], len(frames))[: len(starts)] - 1] - low[starts]
+        skipped = low[starts] - (np.cumsum(lengths) - lengths)
+        near = np.arange(lengths.sum()) + np.repeat(skipped, lengths)
+        low, high = (edge - np.repeat(skipped, np.diff(starts, append=len(frames))) for edge in (low, high))
+
         def count(weights: Singles | Flags) -> Floats:
-            so_far = np.cumsum(np.append(False, weights), dtype=np.float64)
+            so_far = np.cumsum(np.append(False, weights[near]), dtype=np.float64)
             return so_far[high] - so_far[low]
 
         share = np.array([count(own) / np.maximum(count(track), 1) for own, track in zip(seen, tracks, strict=True)])
