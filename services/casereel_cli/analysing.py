@@ -97,12 +97,12 @@ def import_detections(arguments: Namespace) -> int:
 
 
 def resmooth(arguments: Namespace) -> int:
-    from casereel.pipeline import revise
+    from casereel.pipeline.resmooth import resmooth as rebuild
 
     profile = profile_of(arguments)
     with store_of(arguments) as store:
         with Terminal() as terminal:
-            cases = revise.resmooth(store, arguments.cases, profile, terminal)
+            cases = rebuild(store, arguments.cases, profile, terminal)
         return _show(arguments, store, cases, terminal.problems)
 
 

@@ -1,5 +1,6 @@
 """The entry point: parse the call, run the command, and turn errors into one line and an exit status."""
 
+import gc
 import io
 import os
 import signal
@@ -34,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         print(printable(f"{error.filename or 'standard output'}: {error.strerror or error}."), file=sys.stderr)
         return 1
+    gc.freeze()  # the process is about to end, and collecting its libraries first takes a twentieth of a second
     return status
 
 

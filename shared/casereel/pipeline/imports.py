@@ -13,7 +13,7 @@ from casereel.cases.detections_csv import read_detections
 from casereel.cases.files import File, content_id, find_files
 from casereel.pipeline import analysis, finish, sheets
 from casereel.pipeline.listener import Listener
-from casereel.pipeline.revise import note_unseen_classes
+from casereel.pipeline.resmooth import note_unseen_classes
 from casereel.schema import defaults, tables
 from casereel.schema.errors import CasereelError, UsageError, about
 from casereel.schema.names import content_key, require_name

@@ -1,44 +1,12 @@
-"""Changes that need no video: another profile, window or grouping of recordings."""
+"""Changes to a case that need no video: its name, its window, or the grouping of its recordings."""
 
-import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
 
 from casereel.cases import catalog, marks, regroup
 from casereel.cases.marks import MarksChange
-from casereel.detect.card import ModelCard
 from casereel.pipeline import finish, sheets
-from casereel.pipeline.listener import Listener
 from casereel.schema.errors import CasereelError, Outage, UsageError, about
-from casereel.schema.profile import Profile
-from casereel.store import keys
 from casereel.store.store import Store
-
-
-def resmooth(store: Store, case_ids: Sequence[str], profile: Profile | None, listener: Listener) -> list[str]:
-    """The cases named, or every analysed one. The profile is checked against them all before any is changed."""
-    everything = "SELECT * FROM cases WHERE key IN (SELECT case_key FROM recordings WHERE analysis NOT NULL)"
-    cases = [catalog.case_named(store, name) for name in dict.fromkeys(case_ids)] or store.rows(everything)
-    analyses = {case["key"]: finish.analyses_of(store, catalog.members(store, case["key"]), {}) for case in cases}
-    if profile:
-        for case in cases:
-            _require_fit(store, case, list(analyses[case["key"]].values()), profile)
-        imported = {row["key"]: row for own in analyses.values() for row in own.values() if not row["model_id"]}
-        if imported:
-            note_unseen_classes(profile, finish.classes_of(imported.values()), listener)
-        if classes := finish.classes_of(row for own in analyses.values() for row in own.values()):
-            with suppress(UsageError):  # classes of different cases need not fit together
-                listener.note(profile.describe_roles(classes))
-
-    listener.begin("Smoothing", len(cases))
-    for case in cases:
-        try:
-            if not analyses[case["key"]] or not finish.finish_case(store, case["key"], profile):
-                listener.problem(f"{case['case_id']}: not all of it has been analysed. Use `run`.")
-        except CasereelError as error:
-            listener.problem(about(case["case_id"], error))
-        listener.advance(1)
-    return [case["key"] for case in cases]
 
 
 def join(store: Store, case_ids: Sequence[str], name: str | None) -> list[str]:
@@ -86,23 +54,3 @@ def mark(store: Store, case_id: str, change: MarksChange) -> str:
         if case["status"] in ("done", "partial"):
             finish.finish_case(store, case["key"])
     return case["key"]
-
-
-def note_unseen_classes(profile: Profile, classes: Sequence[str], listener: Listener) -> None:
-    """Imported detections have no model to say what classes exist: a class may simply not have been in view."""
-    for name in profile.unknown_classes(classes):
-        listener.note(f"{profile.file}: these detections have no class {name!r}. They have {', '.join(classes)}.")
-
-
-def _require_fit(store: Store, case: sqlite3.Row, analyses: Sequence[sqlite3.Row], profile: Profile) -> None:
-    for row in analyses:
-        classes = finish.classes_of([row])
-        profile.rules(classes)
-        if row["model_id"]:
-            profile.require_classes(classes, row["model"])
-            card = ModelCard.from_json(store.objects.get(keys.card(row["model_id"])))
-            if (imgsz := profile.detect.imgsz or card.imgsz) != row["imgsz"]:
-                raise UsageError(
-                    f"{profile.file}: it means imgsz {imgsz}, and {case['case_id']} was detected at {row['imgsz']}. "
-                    "That needs the video: use `run`."
-                )
