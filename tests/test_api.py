@@ -90,6 +90,7 @@ def test_every_route_with_no_token_and_each_role(service):
         for route, needed in needs.items():
             method, path = route.replace("{}", "9").split()
             for role, token in {None: None, "forged": "cr_forged", **holders}.items():
+                http.cookies.clear()  # of signing in
                 status = http.request(
                     method, path, headers={"Authorization": f"Bearer {token}"} if token else {}
                 ).status_code

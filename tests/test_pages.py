@@ -61,7 +61,10 @@ def test_from_real_clips_to_a_download(visit, shared, tmp_path):
         visitor.check()
         page.get_by_role("link", name="Upload a folder").click()
         page.wait_for_load_state()
-        page.get_by_label("Or choose a folder").set_input_files(card)
+        drop = {"x": 300, "y": 250, "data": {"items": [], "files": [str(card)], "dragOperationsMask": 1}}
+        mouse = page.context.new_cdp_session(page)
+        for step in ("dragEnter", "dragOver", "drop"):
+            mouse.send("Input.dispatchDragEvent", drop | {"type": step})
         expect(page.locator(".state.done")).to_have_count(2)
         visitor.check()
 
@@ -110,6 +113,8 @@ def test_a_chaptered_case_shows_the_very_frame_and_plays_across_the_join(visit, 
     page.get_by_role("button", name="Play").click()
     page.wait_for_function(f"() => ({SHOWN_NUMBER})() > 680")
     expect(page.get_by_role("button", name="Play")).to_be_visible()
+    page.keyboard.press("Space")
+    page.wait_for_function(f"() => ({SHOWN_NUMBER})() < 300")
     assert any("/stream" in url for url in visitor.requests) == (codec == "hevc")
     visitor.check()
 
@@ -174,7 +179,7 @@ def test_the_sheet_the_list_and_the_cohort_keep_text_as_text(visit, bare, tmp_pa
         visitor = visit(service)
         page = visitor.sign_in(service.token, "/upload")
         page.get_by_label("Sheet", exact=True).set_input_files(path)
-        page.get_by_role("checkbox", name="patient").uncheck()
+        expect(page.get_by_role("checkbox", name="patient")).not_to_be_checked()
         visitor.check()
         page.get_by_role("button", name="Import the sheet").click()
         expect(page.get_by_text("Rows that were applied: 60")).to_be_visible()
@@ -199,6 +204,8 @@ def test_the_sheet_the_list_and_the_cohort_keep_text_as_text(visit, bare, tmp_pa
         visitor.check()
         page.get_by_text("Download a report").click()
         assert "By surgeon" in visitor.download("Download the report").read_text()
+        page.set_viewport_size({"width": 400, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 400
         page.goto("/cohort?where=surgoen%3DLee")
         expect(page.get_by_text("'surgoen' is not one of")).to_be_visible()
         page.get_by_role("button", name="Sign out").click()

@@ -88,7 +88,8 @@ def test_no_view_or_expression_gets_past_a_pseudonym(service):
     for view in VIEWS:
         assert not re.search("quixote|sancho|[0-9a-f]{64}", text := exported(f"FROM {view}"), re.IGNORECASE)
         assert "case-" in text
-    assert "QUIXOTE" not in exported("SELECT upper(case_id), upper(note) FROM cases")
+    assert "QUIXOTE" not in exported("SELECT upper(case_id), upper(note) FROM cases", columns=["note"])
+    assert "Sancho" not in exported("SELECT case_id AS patient, * FROM cases -- a row for each patient")
     assert "=1+1" in exported("FROM cases", columns=["surgeon"])
     assert service.rows("SELECT count(patient) FROM cases WHERE case_id LIKE 'Quixote%'") == [(12,)]
 

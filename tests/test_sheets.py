@@ -106,3 +106,15 @@ def test_marks_follow_their_recordings(bare):
     bare.ok("cases", "split", "a")
     assert bare.rows("SELECT window_start_s, window_end_s FROM cases") == [(20, 100), (0, 80)]
     assert bare.rows("SELECT case_id, start_s FROM segment_metrics") == [("b", 50)]
+
+
+def test_times_and_units_that_could_mean_two_things_are_refused(bare):
+    cases(bare, {"a": [("hook", 4400)], "b": [("hook", 4300)], "007": PLAIN})
+    done = sheet(bare, "Case No.,window_start,window_end,loss\na,0:05,1:10,5 ml\nb,4:10,58:00,7 ml\n7,,,", status=1)
+    assert "a: In a case of 1:13:20, its times could be hours and minutes" in done.stderr
+    assert "There is a case 007" in done.stderr
+    assert bare.column("SELECT duration_s FROM case_metrics") == [10, 4400, 3230]
+    sheet(bare, "case_id,window_start,window_end\na,0:00:05,0:01:10")
+    sheet(bare, "case_id,window_start_s,window_end_s\nb,5,60")
+    assert "an earlier sheet had it in ml" in sheet(bare, "case_id,loss\na,1.2 l", status=1).stderr
+    assert bare.rows("SELECT duration_s, loss FROM case_metrics") == [(10, None), (65, 5), (55, 7)]

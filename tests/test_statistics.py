@@ -143,6 +143,8 @@ def test_models_are_pooled_only_on_request_and_can_be_paired(bare, tmp_path):
     assert (apart["r"], apart["left_out"], [one["n"] for one in apart["apart"]]) == (None, 9, [5, 4])
     assert ask(bare, "correlate", "duration_s", "swap_count", "--pool")["n"] == 9
     assert ask(bare, "correlate", "duration_s", "swap_count", "--model", "new")["n"] == 4
+    assert "The models are new, old." in bare.ok("stats", "summary", "--model", "nwe").stderr
+    assert [row["swaps_per_hour_percentile"] for row in ask(bare, "stats", "standing", "--case", "a0", "--pool")] == [0]
 
     (profile := tmp_path / "calm.toml").write_text("[timeline]\nmin_bout_s = 5")
     bare.ok("resmooth", "a1", "a2", "a3", "b1", "--profile", profile)

@@ -133,9 +133,11 @@ def upload(arguments: Namespace) -> int:
             terminal.note(note)
         if not (batch_id := sender.upload(found.files, options)):
             return 1
+        if arguments.sheet and arguments.wait:  # so that it holds even if the wait is broken off
+            sheet.sent(arguments, client)
+        batch = sender.follow(batch_id, wait=arguments.wait)
         if arguments.sheet:
             sheet.tell(sheet.sent(arguments, client), terminal)
-        batch = sender.follow(batch_id, wait=arguments.wait)
         for case in batch["cases"] if arguments.wait else ():
             if case["why"]:
                 terminal.problem(case["why"] if case["case_id"] in case["why"] else f"{case['case_id']}: {case['why']}")

@@ -62,7 +62,7 @@ def export(arguments: Namespace) -> int:
             with store_of(arguments) as store, sql.owned(store, text, scope) as db:
                 for own, draft in drafts.items():
                     export.write(store, db, text, own, draft)
-    note = " With pseudonyms, it has only the sheet's columns that --columns or the query names."
+    note = f" Of the case sheet, it can hold {', '.join(arguments.columns or ['nothing'])}. --columns chooses."
     return _wrote(*paths.values(), note=note * arguments.pseudonyms)
 
 

@@ -33,7 +33,7 @@ def import_cases(arguments: Namespace) -> int:
         tell(found, terminal, with_columns=False, is_dry=arguments.dry_run)
     if arguments.format == "json":
         show_one(found)
-    else:
+    elif found["columns"] or arguments.format == "csv":
         show(arguments, ("column", "heading", "type", "seen_by_analysts"), found["columns"])
     return 1 if terminal.problems else 0
 

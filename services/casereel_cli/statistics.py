@@ -28,7 +28,7 @@ def answer(arguments: Namespace) -> int:
             found = question.ask(store, Ledger().current(store), checked(question.options, options))
         found["items"] = [item.model_dump(mode="json") for item in found["items"]]
     items = found["items"]
-    _tell(items, found["unfinished"])
+    _tell(**found)
     if arguments.format == "json" and not arguments.part:
         if arguments.question == "correlations" and arguments.x != "instruments" and not arguments.group_by:
             return show_one(_single(items, found["unfinished"]))
@@ -41,8 +41,8 @@ def answer(arguments: Namespace) -> int:
     return 0
 
 
-def _tell(items: Sequence[Mapping[str, Any]], unfinished: int) -> None:
-    lines = [] if items else ["No finished case fits, or has what this takes."]
+def _tell(items: Sequence[Mapping[str, Any]], unfinished: int, hint: str | None) -> None:
+    lines = [] if items else [f"No finished case fits, or has what this takes. {hint or ''}".strip()]
     lines += [f"Left out, as partial, failed or not yet analysed: {unfinished}."] * bool(unfinished)
     if len({(item.get("model"), item.get("profile")) for item in items}) > 1:
         lines.append("Cases of different models or profiles are kept apart. --pool pools them.")

@@ -52,6 +52,7 @@ class SwapPage(Page[Swaps]):  # type: ignore[valid-type]
 class Items[T](BaseModel):
     items: list[T]
     unfinished: int = Field(description="Cases that fit the filter, but are partial, failed or not yet analysed")
+    hint: str | None = Field(description="With no items, a name in the filter that no case has")
 
 
 @router.get("/metrics/coverage", response_model=CoveragePage)

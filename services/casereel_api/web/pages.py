@@ -16,6 +16,7 @@ from casereel.cohort.metrics import CaseFilter
 from casereel.cohort.snapshot import Snapshot
 from casereel.pipeline import library, sheets
 from casereel.query import dictionary
+from casereel.query.views import sheet_columns
 from casereel.report import html
 from casereel.report.contents import Cohorts, Survey, case_contents
 from casereel.review.boxes import HOLD_S
@@ -138,7 +139,9 @@ def cohort_page(request: Request, who: Anyone, service: Shared) -> Response:
 
 @router.get("/sql")
 def sql_page(request: Request, _: Anyone, service: Shared) -> Response:
-    return _lacking(request, "analyst") or _render(request, "sql.html", views=dictionary.schema(service.store))
+    if refused := _lacking(request, "analyst"):
+        return refused
+    return _render(request, "sql.html", views=dictionary.schema(service.store), columns=sheet_columns(service.store))
 
 
 @router.get("/upload")

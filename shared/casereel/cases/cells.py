@@ -21,7 +21,8 @@ _NOTHING = {"na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "-", "–", "—
 _NOTHING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _DATE_WORDS = {"date", "dob", "datum", "fecha"}
 _MEASURE = re.compile(r"([-+\d][\d., ]{0,20}?) ?(%|ml|kg|mg|cm|mm|min|mins|yrs|years|kg/m2|(?<= )[lgmshy])", re.I)
-_TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
+_SAME_UNIT = {"mins": "min", "yrs": "years", "y": "years"}
+_TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false", "y": "true", "n": "false"}
 _ID_WORDS = {"id", "code", "mrn", "icd", "cpt", "zip", "phone"}
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WHOLE = r"-?(0|[1-9]\d{0,14})"
@@ -53,15 +54,15 @@ def decimal_mark_in(values: Iterable[str]) -> DecimalMark | None:
 
 def spelt_alike(
     column: str, values: Iterable[str], *, dates: DateOrder | None, decimal: DecimalMark | None, usual_mark: bool
-) -> tuple[dict[str, str | None], str | None]:
-    """How to store each value, unless it stays as typed; and a note on anything that the user may not expect.
+) -> tuple[dict[str, str | None], str | None, str | None]:
+    """How to store each value, unless it stays as typed; its unit; and a note on anything that the user may not expect.
 
     With `usual_mark`, the file is one in which `1.234` has a decimal point.
     """
     counts = Counter(filter(None, values))
     meant = {value: _normal(value) for value in counts if _normal(value).casefold() not in _NOTHING}
     if _is_id(column) or not meant:
-        return {}, None
+        return {}, None, None
     meant, unit = _without_unit(meant)
     if usual_mark and not any("," in text for text in meant.values()):
         decimal = decimal or "point"
@@ -83,7 +84,7 @@ def spelt_alike(
                 raise CasereelError(
                     f"{column}: {doubtful!r} could be {first[doubtful]} or {others[0][doubtful]}. Say which: {option}."
                 )
-            return dict.fromkeys(counts) | first, unit and f"{column} is read as a number of {unit}."
+            return dict.fromkeys(counts) | first, unit, unit and f"{column} is read as a number of {unit}."
         misfits = min(([value for value, read in found.items() if not read] for found in tries.values()), key=len)
         if 2 * len(misfits) < len(meant) and not any(re.fullmatch(r"0\d+", value) for value in misfits):
             note = f"{column} stays text, because {misfits[0][:40]!r} is not {what} like the others."
@@ -92,7 +93,7 @@ def spelt_alike(
     respelt: dict[str, str | None] = {value: own for value in counts if (own := usual[as_meant(value)]) != value}
     for value in list(respelt)[:1]:
         note = note or f"{column}: {value[:40]!r} is taken as {usual[as_meant(value)][:40]!r}."
-    return respelt, note
+    return respelt, None, note
 
 
 def _normal(value: str) -> str:
@@ -104,7 +105,9 @@ def _without_unit(texts: dict[str, str]) -> tuple[dict[str, str], str | None]:
     matches = {value: _MEASURE.fullmatch(text) for value, text in texts.items()}
     if len(units := {match[2].lower() for match in matches.values() if match}) != 1:
         return texts, None
-    return {value: match[1] if match else texts[value] for value, match in matches.items()}, units.pop()
+    return {value: match[1] if match else texts[value] for value, match in matches.items()}, _SAME_UNIT.get(
+        unit := units.pop(), unit
+    )
 
 
 def _date_or_serial(text: str, order: DateOrder) -> str | None:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -28,6 +28,9 @@ _TAKEN = {  # by the views that the columns join
     *("segment", "start_s", "end_s", "idle_pct", "idle_s", "unlabelled_s", "instruments"),
     *(one.name for one in fields(CaseMetrics)),
 }
+_TIMED = ("window_start", "window_end", "segments")
+_OTHER_ID_HEADINGS = ("case", "casename", "caseno", "casenumber")
+_LONGEST_S = 24 * 3600
 _LONGEST_CELL = 32_767  # Excel's
 
 
@@ -47,12 +50,14 @@ class SheetRow(BaseModel):
     files: list[str] = []
     window: Span | None = None
     segments: dict[str, Span] = {}
+    has_bare_times: bool = False  # none says its unit, so 1:10 could be hours and minutes, and 70 minutes
 
 
 @dataclass(kw_only=True)
 class Sheet:
     name: str
     headings: dict[str, str] = field(default_factory=dict)  # as typed, by column; those left out too
+    units: dict[str, str] = field(default_factory=dict)
     rows: dict[str, SheetRow] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -66,7 +71,8 @@ def column_name(heading: str) -> str:
 
 
 def read_sheet(content: bytes, name: str, reading: Reading, omitted: set[str]) -> Sheet:
-    if not (grids := read_grids(content, name, lambda header: "caseid" in map(plain, header))):
+    grids = read_grids(content, name, lambda header: "caseid" in map(plain, header))
+    if not (grids := grids or read_grids(content, name, lambda header: _other_id(header) is not None)):
         raise CasereelError(f"{name}: no header with a case_id column. Give that heading to the cases' names.")
     sheet, conflicts = Sheet(name=name), set[str]()
     lines = [line for grid in grids for line in _lines(sheet, grid)]
@@ -75,7 +81,7 @@ def read_sheet(content: bytes, name: str, reading: Reading, omitted: set[str]) -
     spellings, shown_mark = {}, cells.decimal_mark_in(text for _, line in lines for text in line.values())
     for column in [column for column in sheet.headings if column not in omitted]:
         try:
-            spellings[column], note = cells.spelt_alike(
+            spellings[column], unit, note = cells.spelt_alike(
                 column,
                 (line.get(column, "") for _, line in lines),
                 dates=reading.dates,
@@ -84,10 +90,12 @@ def read_sheet(content: bytes, name: str, reading: Reading, omitted: set[str]) -
             )
         except CasereelError as error:
             raise CasereelError(f"{name}: {error}") from None
+        sheet.units |= {column: unit} if unit else {}
         sheet.notes += [f"{name}: {note}"] if note else []
+    in_seconds = any(plain(heading) in ("windowstarts", "windowends") for grid in grids for heading in grid.header)
     for place, line in lines:
         try:
-            row = _row(line, spellings)
+            row = _row(line, spellings, in_seconds=in_seconds)
             sheet.rows[row.case_id] = _merged(sheet.rows[row.case_id], row) if row.case_id in sheet.rows else row
         except UsageError as error:
             conflicts.add(line["case_id"])
@@ -96,8 +104,14 @@ def read_sheet(content: bytes, name: str, reading: Reading, omitted: set[str]) -
     return sheet
 
 
+def _other_id(header: Sequence[str]) -> int | None:
+    return next((place for place, heading in enumerate(header) if plain(heading) in _OTHER_ID_HEADINGS), None)
+
+
 def _lines(sheet: Sheet, grid: Grid) -> list[tuple[str, dict[str, str]]]:
     columns = list(map(column_name, grid.header))
+    if "case_id" not in columns:
+        columns[_other_id(grid.header) or 0] = "case_id"
     for column, heading in zip(columns, grid.header, strict=True):
         if column and columns.count(column) > 1:
             raise CasereelError(f"{sheet.name}: two columns would both be named {column}. Rename one.")
@@ -121,7 +135,7 @@ def _lines(sheet: Sheet, grid: Grid) -> list[tuple[str, dict[str, str]]]:
     return lines
 
 
-def _row(line: dict[str, str], spellings: dict[str, dict[str, str | None]]) -> SheetRow:
+def _row(line: dict[str, str], spellings: dict[str, dict[str, str | None]], *, in_seconds: bool) -> SheetRow:
     case_id = line["case_id"]
     if len(case_id) > defaults.MAX_NAME_LENGTH or max(map(len, line.values())) > _LONGEST_CELL:
         raise UsageError(f"a name has up to {defaults.MAX_NAME_LENGTH} characters, and a cell {_LONGEST_CELL:,}.")
@@ -131,6 +145,8 @@ def _row(line: dict[str, str], spellings: dict[str, dict[str, str | None]]) -> S
     except UsageError as error:
         raise UsageError(f"the window of {case_id}: {error}") from None
     segments = [spans.named_span(text) for text in _listed(line.get("segments", ""), r"[;\n|]|, ")]
+    if any(edge and edge > _LONGEST_S for span in [window, *dict(segments).values()] if span for edge in astuple(span)):
+        raise UsageError(f"{case_id} has a time of over a day. A spreadsheet takes 58:00 for hours: type 0:58:00.")
     if len(dict(segments)) < len(segments):
         raise UsageError(f"two segments of {case_id} have one name.")
     return SheetRow(
@@ -139,6 +155,8 @@ def _row(line: dict[str, str], spellings: dict[str, dict[str, str | None]]) -> S
         files=_listed(line.get("files", ""), r"[;\n|]|(?:(?<=\.\w\w\w)|(?<=\.\w\w))[, ]|,(?=[^.]*$)"),
         window=window,
         segments=dict(segments),
+        has_bare_times=not in_seconds
+        and not re.search(r":\d\d:|\d ?s\b", " ".join(line.get(name, "") for name in _TIMED)),
     )
 
 
@@ -161,4 +179,5 @@ def _merged(first: SheetRow, second: SheetRow) -> SheetRow:
         files=list(dict.fromkeys([*first.files, *second.files])),
         window=first.window or second.window,
         segments=first.segments | second.segments,
+        has_bare_times=first.has_bare_times and second.has_bare_times,
     )

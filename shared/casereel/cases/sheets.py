@@ -38,7 +38,8 @@ def add_waiting(store: Store, row: SheetRow) -> None:
     """A row that comes again keeps the columns that only the earlier sheet had."""
     if earlier := store.row("SELECT content FROM waiting_rows WHERE case_id = ?", row.case_id):
         old = SheetRow.model_validate_json(earlier[0])
-        row = old.model_copy(update={name: value for name, value in row if value} | {"cells": old.cells | row.cells})
+        times = row if row.window or row.segments else old
+        row = times.model_copy(update={"cells": old.cells | row.cells, "files": row.files or old.files})
     store.insert("waiting_rows", {"case_id": row.case_id, "content": row.model_dump_json()}, on_conflict="REPLACE")
 
 
@@ -100,7 +101,7 @@ class Matcher:
     def fit(self, row: SheetRow) -> Fit:
         for name in row.files or [row.case_id]:
             if _loose(name) in self._coming:  # it may be a namesake from another card
-                return Fit(why=f"A file named {name} is still being uploaded.")
+                return Fit(why=f"A file named {name} is on its way, and not yet in a case.")
         return self._by_files(row) if row.files else self._by_name(row.case_id)
 
     def _by_name(self, case_id: str) -> Fit:
@@ -114,7 +115,7 @@ class Matcher:
         keys = [key for key in dict.fromkeys(keys) if key == exact or key not in self._claimed]
         if len(keys) > 1:
             return self._several("It", keys, "Rename the case that is meant, or give each a row.")
-        return Fit(keys=keys) if keys else Fit(why="No case has this name yet.")
+        return Fit(keys=keys) if keys else Fit(why=f"No case has this name yet.{self._near(case_id)}")
 
     def _by_files(self, row: SheetRow) -> Fit:
         own, found = self._keys.get(_exact(row.case_id)), []
@@ -133,13 +134,18 @@ class Matcher:
             if not members:
                 return Fit(why=f"No recording is named {name} yet.")
             if len(members) > 1:
-                advice = f"Give its folder too, or rename the case that is meant to {row.case_id}."
+                advice = f"Rename the case that is meant to {row.case_id}."
+                advice += " Or give the file's folder." * all(one["path"] for one in members)
                 return self._several(name, [one["case_key"] for one in members], advice)
             found += members
         keys = list(dict.fromkeys(member["case_key"] for member in found))
         if own and own not in keys:
             return self._several("By its name and its files, it", [own, *keys], "Correct the row.")
         return Fit(keys=sorted(keys, key=lambda key: key != own), recordings=[member["id"] for member in found])
+
+    def _near(self, case_id: str) -> str:
+        padded = (name for width in range(2, 13) if (name := case_id.zfill(width)) in self._keys)
+        return next((f" There is a case {name}: a spreadsheet may have dropped its zeros." for name in padded), "")
 
     def _several(self, what: str, keys: list[str], advice: str) -> Fit:
         names = " and ".join(sorted(self._names[key] for key in keys)[:5])

@@ -10,7 +10,7 @@ from casereel.schema.boxes import Floats
 from casereel.schema.errors import UsageError
 
 _FEWEST_CASES = 5
-_TOO_FEW = f"It takes at least {_FEWEST_CASES} cases that have the values."
+_TOO_FEW = f"A comparison takes at least {_FEWEST_CASES} cases that have the values."
 STANDING = ("idle_pct", "swaps_per_hour")
 
 
@@ -101,11 +101,10 @@ def standings(cases: Snapshot, wanted: Grouping) -> list[Standing]:
             if len(values) >= _FEWEST_CASES:
                 columns[f"{name}_median"] = [float(np.median(values))] * len(columns[name])
                 if values.min() == values.max():
-                    reason = f"{name} is the same in every case."
+                    reason = f"{name} is the same in every case, so it has no percentile."
                 else:
-                    columns[f"{name}_percentile"] = (100 * (estimates.ranks(values) - 1) / (len(values) - 1))[
-                        own
-                    ].tolist()
+                    lower = np.sort(values).searchsorted(values[own])
+                    columns[f"{name}_percentile"] = (100 * lower / (len(values) - 1)).tolist()
         found += [
             Standing(**group.heading(), case_id=case_id, reason=reason, **dict(zip(columns, values, strict=True)))
             for case_id, *values in zip(cases.names(group.rows[own]), *columns.values(), strict=True)

@@ -21,7 +21,8 @@ class Question:
 
     def ask(self, store: Store, cases: Snapshot, wanted: Filter) -> dict[str, Any]:
         unfinished = 0 if cases.is_done.all() else int((wanted.picks(cases) & ~cases.is_done).sum())
-        return {"items": self.answer(store, cases, wanted), "unfinished": unfinished}
+        items = self.answer(store, cases, wanted)
+        return {"items": items, "unfinished": unfinished, "hint": None if items else wanted.hint(cases)}
 
 
 def _from_memory(function: Callable[[Snapshot, Any], Sequence[BaseModel]]) -> Any:

@@ -76,6 +76,18 @@ class Filter(BaseModel):
                 picked &= _holds(cases, name, test, value)
         return np.logical_and.reduce([picked, *either.values()])
 
+    def hint(self, cases: Snapshot) -> str | None:
+        """For a filter that picks nothing: a name in it that no case has."""
+        for kind in ("model", "profile"):
+            known = sorted({getattr(cases.methods[one], kind) for one in np.unique(cases.method_of[cases.is_done])})
+            if getattr(self, kind) not in (None, *known):
+                return f"The {kind}s are {', '.join(known) or 'none'}."
+        for name, test, value in map(condition, self.where):
+            column = next((own for one, own in cases.sheet.items() if plain(one) == plain(name)), None)
+            if column and column.kind == "VARCHAR" and not _holds(cases, name, test, value).any():
+                return f"{name} has {', '.join(column.levels[:20])}{', and more' * (len(column.levels) > 20)}."
+        return None
+
     def _searched(self, cases: Snapshot, text: str) -> Flags:
         return pc.match_substring(cases.folded_ids, pc.utf8_lower(text).as_py()).to_numpy(zero_copy_only=False)
 

@@ -16,7 +16,8 @@ from casereel.cases.sheets import Fit
 from casereel.pipeline import finish
 from casereel.schema import defaults
 from casereel.schema.cells import TYPE_NAMES
-from casereel.schema.errors import CasereelError, Fault, Outage, UsageError
+from casereel.schema.errors import CasereelError, Fault, Outage, UsageError, clock_text
+from casereel.schema.spans import Span
 from casereel.store import audit
 from casereel.store.store import Store
 
@@ -61,6 +62,13 @@ def import_sheet(store: Store, sheet: Sheet, reading: Reading, who: str) -> Impo
         columns = [name for name in (store.setting("sheet_columns") or {}) | sheet.headings if name not in omitted]
         if len(columns) > defaults.MAX_SHEET_COLUMNS:
             raise CasereelError(f"{sheet.name}: with it, the store passes {defaults.MAX_SHEET_COLUMNS} columns.")
+        units = {name: unit for name, unit in (store.setting("sheet_units") or {}).items() if name not in omitted}
+        for name, unit in sheet.units.items():
+            if units.setdefault(name, unit) != unit:
+                raise CasereelError(
+                    f"{sheet.name}: {name} is in {unit}, and an earlier sheet had it in {units[name]}. Convert it."
+                )
+        store.remember("sheet_units", units)
         for column in omitted:
             sheets.drop_column(store, column)
         for row in sheet.rows.values():
@@ -91,7 +99,7 @@ def import_sheet(store: Store, sheet: Sheet, reading: Reading, who: str) -> Impo
         applied=sum(one.state == "applied" for one in own.values()),
         waiting=[Waiting(case_id=case_id, why=one.why) for case_id, one in own.items() if one.state == "waits"],
         problems=[*sheet.problems, *problems],
-        notes=sheet.notes,
+        notes=[*sheet.notes, *_times_read(sheet)],
     )
 
 
@@ -110,6 +118,19 @@ def apply_waiting(store: Store, tell: Callable[[str], None] = lambda text: None)
 
 def list_waiting(store: Store) -> list[dict[str, str]]:
     return list(map(dict, store.rows("SELECT case_id, why FROM waiting_rows ORDER BY case_id")))
+
+
+def _times_read(sheet: Sheet) -> list[str]:
+    def text(name: str, span: Span) -> str:
+        return f"{name} from {span.low:g} s to {'the end' if span.end_s is None else f'{span.end_s:g} s'}"
+
+    timed = [row for row in sheet.rows.values() if row.window or row.segments]
+    return [
+        f"Rows with a window or segments: {len(timed)}. {row.case_id} has "
+        + ", ".join(text(name, span) for name, span in {"a window": row.window, **row.segments}.items() if span)
+        + "."
+        for row in timed[:1]
+    ]
 
 
 class _DryRun(Exception):
@@ -167,10 +188,23 @@ def _give(store: Store, row: SheetRow, fit: Fit) -> list[str]:
         catalog.rename(store, key, row.case_id)
     store.rows("UPDATE cases SET sheet = json_patch(sheet, ?) WHERE key = ?", json.dumps(row.cells), key)
     if row.window or row.segments:
+        _require_clear_times(store, key, row)
         old = marks.of_case(store, key)
         marks.replace(store, key, Marks(window=row.window or old.window, segments={**old.segments, **row.segments}))
         is_changed |= bool(store.row("SELECT 1 FROM cases WHERE key = ? AND status IN ('done', 'partial')", key))
     return [key] * is_changed
+
+
+def _require_clear_times(store: Store, key: str, row: SheetRow) -> None:
+    """Times are a player's, where 1:10 is 70 seconds. A sheet that means 70 minutes must not pass for that."""
+    spans = [span for span in (row.window, *row.segments.values()) if span]
+    last_s = max(span.end_s or span.low for span in spans)
+    whole_s = sum(member["duration_s"] or 0 for member in catalog.members(store, key))
+    if row.has_bare_times and 0 < 60 * last_s <= 1.5 * whole_s:
+        raise UsageError(
+            f"in a case of {clock_text(whole_s)}, its times could be hours and minutes, or minutes and seconds. "
+            "Write them in full, such as 0:05:00."
+        )
 
 
 def _finish(store: Store, keys: list[str]) -> list[str]:

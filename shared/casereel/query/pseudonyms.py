@@ -28,7 +28,7 @@ class Scope:
 
     case_ids: tuple[str, ...] = ()
     pseudonyms: bool = False
-    columns: tuple[str, ...] | None = None  # of the sheet. With pseudonyms, by default those that the query names.
+    columns: tuple[str, ...] | None = None  # of the sheet. By default all, but none with pseudonyms.
 
 
 def pseudonyms(store: Store) -> dict[str, str]:
@@ -72,7 +72,7 @@ def chosen_columns(store: Store, names: Collection[str]) -> dict[str, str]:
 
 
 @contextmanager
-def scoped(store: Store, scope: Scope, query: str) -> Iterator[None]:
+def scoped(store: Store, scope: Scope) -> Iterator[None]:
     """Temporary tables stand in front of the catalog's, so that no expression in a query can reach a name."""
     if scope == Scope():
         yield
@@ -83,7 +83,7 @@ def scoped(store: Store, scope: Scope, query: str) -> Iterator[None]:
         if absent := [name for name in scope.case_ids if name not in aliases]:
             raise NotFound(f"{absent[0][:200]}: the store has no such case. `casereel cases list` shows them.")
         if scope.columns is not None or scope.pseudonyms:
-            kinds = chosen_columns(store, {*(scope.columns or ()), *(kinds.keys() & re.findall(r"\w+", query.lower()))})
+            kinds = chosen_columns(store, scope.columns or ())
         tables = [*_HIDDEN, "settings"]
         for table in tables:
             store.rows(f"CREATE TEMP TABLE {table} AS SELECT * FROM main.{table}")

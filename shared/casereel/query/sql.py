@@ -56,12 +56,16 @@ def prepared(
                 if confined:
                     guard.check(db, text)
                 db.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
-                with scoped(store, scope, text):
+                with scoped(store, scope):
                     create_views(db, store, text, through_arrow=bool(confined))
                 if confined:
                     db.execute("SET enable_external_access = false; SET lock_configuration = true")
                 yield db
         except (duckdb.Error, OverflowError) as error:
+            if scope.pseudonyms and isinstance(error, duckdb.BinderException):
+                raise UsageError(
+                    f"{explained(error)} With pseudonyms, the sheet's columns must be asked for."
+                ) from None
             raise explained(error) from None
 
 

@@ -83,7 +83,7 @@ class Cohorts:
             "instruments": sorted(used, key=lambda one: -one.active_s),
             "others": others,
             "timelines": [
-                (name, timelines.table_of(store, run, "bouts"))
+                (name, store.row("SELECT * FROM runs WHERE id = ?", run), timelines.table_of(store, run, "bouts"))
                 for name, run in zip(cases.names(shown), cases.runs[shown].tolist(), strict=True)
             ],
             "correlations": [

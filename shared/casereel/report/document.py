@@ -40,7 +40,7 @@ def render(store: Store, cases: Snapshot, wanted: Request) -> str:
     ]
     aliases = pseudonyms(store) if wanted.pseudonyms else {}
     # The filter has had the real names. What follows cannot see them, nor any other column.
-    with scoped(store, Scope(pseudonyms=wanted.pseudonyms, columns=tuple(named)), ""):
+    with scoped(store, Scope(pseudonyms=wanted.pseudonyms, columns=tuple(named))):
         shown = Ledger().current(store)
         if case_id:
             contents = case_contents(store, shown, aliases.get(case_id, case_id))

@@ -122,16 +122,23 @@ def intervals(
     return _svg(f"{title}, with 95% intervals", _WIDTH, height, parts)
 
 
-def strip(bouts: Sequence[Mapping[str, Any]], whole_s: float, colours: Mapping[str, str], title: str) -> Markup:
-    """Bouts along a line that stands for `whole_s`."""
+def strip(
+    bouts: Sequence[Mapping[str, Any]], whole_s: float, colours: Mapping[str, str], title: str, run: Mapping[str, Any]
+) -> Markup:
+    """Bouts along a line that stands for `whole_s`. Outside the window of their `run`, they are a thin line."""
     paths: dict[str, list[str]] = {}
     for bout in bouts:
         start, end = (bout[edge] * _STRIP_UNITS / whole_s for edge in ("start_s", "end_s"))
         paths.setdefault(bout["label"], []).append(f"M{start:.1f} 0H{end:.1f}V1H{start:.1f}z")
     shape = '<path fill="{}" d="{}"><title>{}</title></path>'
-    return _svg(
-        title, _STRIP_UNITS, 1, [_tag(shape, colours[name], "".join(own), name) for name, own in paths.items()], "strip"
-    )
+    parts = [_tag(shape, colours[name], "".join(own), name) for name, own in paths.items()]
+    if run["window_start_s"] is not None:
+        start, end = (run[edge] * _STRIP_UNITS / whole_s for edge in ("window_start_s", "window_end_s"))
+        cover = "".join(
+            f"M{a:.1f} {y}H{b:.1f}v.6H{a:.1f}z" for a, b in ((0, start), (end, _STRIP_UNITS)) for y in (-0.2, 0.6)
+        )
+        parts.append(_tag('<path fill="#fff" d="{}"><title>outside the window</title></path>', cover))
+    return _svg(title, _STRIP_UNITS, 1, parts, "strip")
 
 
 def ruler(whole_s: float) -> list[tuple[float, str]]:

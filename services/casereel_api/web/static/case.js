@@ -58,7 +58,11 @@ function start() {
   }
 
   const actions = {
-    play: () => (video?.paused ? video.play().catch(() => {}) : video?.pause()),
+    play: () => {
+      if (!video?.paused) return video?.pause();
+      if (video.ended || player.time > data.video.duration_s - 0.3) player.seek(0, true);
+      else video.play().catch(() => {});
+    },
     swap: (isBack) => jump("swap", (bout) => bout.isSwap, isBack),
     unlabelled: (isBack) => jump("unlabelled stretch", (bout) => bout.label === "unlabelled", isBack),
     bout: (isBack) => jump("bout", () => true, isBack),
@@ -100,7 +104,8 @@ function watch(show) {
     video.requestVideoFrameCallback(eachFrame);
   };
   video.requestVideoFrameCallback(eachFrame);
-  video.addEventListener("waiting", () => (byId("loading").hidden = false));
+  video.addEventListener("waiting", () => (byId("loading").hidden = video.paused && !video.seeking));
+  video.addEventListener("pause", () => video.seeking || (byId("loading").hidden = true));
   for (const type of ["seeked", "playing"]) video.addEventListener(type, () => show((byId("loading").hidden = true)));
   for (const type of ["play", "pause"]) {
     video.addEventListener(type, () => (document.querySelector("[data-do=play]").textContent = video.paused ? "Play" : "Pause"));

@@ -2,6 +2,8 @@
 import { byId, call, make, on, table } from "./page.js";
 
 const MOST_LINES = 20;
+const MOST_WAITING = 3;
+const IDENTIFYING = /patient|(^|_)(name|mrn|nhs|dob|birth|address|phone)(_|$)/;
 const failed = (error) => byId("sheet-outcome").replaceChildren(make("p", { className: "failure" }, error.message));
 
 async function post(...options) {
@@ -12,17 +14,19 @@ async function post(...options) {
 }
 
 function outcome(found, verb) {
-  const lines = [...found.problems, ...found.notes, ...found.waiting.map((row) => `${row.case_id} waits. ${row.why}`)];
+  const lines = [...found.problems, ...found.notes, ...found.waiting.slice(0, MOST_WAITING).map((row) => `${row.case_id} waits. ${row.why}`)];
   if (lines.length > MOST_LINES) lines.splice(MOST_LINES, Infinity, `And ${lines.length - MOST_LINES} more.`);
   const heading = make("b", {}, `Rows that ${verb}: ${found.applied}. Rows that wait for their case: ${found.waiting.length}.`);
   return [make("p", {}, heading), ...lines.map((line) => make("p", {}, line))];
 }
 
+const isOffered = ({ column, seen_by_analysts }) => seen_by_analysts && (column.startsWith("surgeon") || !IDENTIFYING.test(column));
+
 async function preview({ target }) {
   if (target.type === "checkbox" || !byId("sheet-file").files.length) return;
   const found = await post(["dry_run", true]);
   const rows = found.columns.map((one) => [
-    make("label", { className: "check" }, make("input", { type: "checkbox", value: one.column, checked: one.seen_by_analysts }), one.heading),
+    make("label", { className: "check" }, make("input", { type: "checkbox", value: one.column, checked: isOffered(one) }), one.heading),
     one.column,
     one.type,
   ]);

@@ -3,7 +3,12 @@ import { byId, call, on, save, table } from "./page.js";
 const MOST_ROWS = 500;
 const MOST_BYTES = 4 << 20;
 
-const ask = (format) => call("/v1/sql", { json: { sql: byId("sql").value, format, pseudonyms: byId("pseudonyms").checked } });
+function ask(format) {
+  const pseudonyms = byId("pseudonyms").checked;
+  const columns = pseudonyms ? [...document.querySelectorAll("#shown-columns :checked")].map((box) => box.value) : null;
+  return call("/v1/sql", { json: { sql: byId("sql").value, format, pseudonyms, columns } });
+}
+
 const tell = (text, className = "quiet") => Object.assign(byId("outcome"), { textContent: text, className });
 const failed = (error) => tell(error.message, "failure");
 const exactly = (_, value, { source }) => (Number.isInteger(value) && !Number.isSafeInteger(value) && JSON.rawJSON(source)) || value;

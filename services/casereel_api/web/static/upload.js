@@ -69,7 +69,7 @@ async function follow(id, place) {
     ]);
     const notes = [batch.is_finished ? null : batch.obstacle, ...batch.files.map((file) => file.note)].filter(Boolean);
     if (last === (last = JSON.stringify([batch.cases, notes]))) continue; // redrawing would take the focus away
-    place.replaceChildren(...notes.map((note) => make("p", {}, note)), rows.length ? table(["Case", "Status", "Progress"], rows) : "");
+    place.replaceChildren(...notes.map((note) => make("p", {}, note.replaceAll("`", ""))), rows.length ? table(["Case", "Status", "Progress"], rows) : "");
   }
 }
 
