@@ -2,6 +2,7 @@
 
 import random
 from fractions import Fraction
+from itertools import islice
 
 import av
 import numpy as np
@@ -89,4 +90,15 @@ def padded(source, path, rest):
     """The same pictures in another MP4, `rest` bytes longer, whose content depends on its name."""
     content = source.read_bytes()
     path.write_bytes(content + rest.to_bytes(4) + b"free" + random.Random(path.name).randbytes(rest - 8))
+    return path
+
+
+def start_of(source, path, frames):
+    """The first frames of a real recording, not encoded again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(source) as whole, av.open(path, "w", "mp4") as part:
+        stream = part.add_stream_from_template(whole.streams.video[0])
+        for packet in islice((packet for packet in whole.demux(video=0) if packet.size), frames):
+            packet.stream = stream
+            part.mux(packet)
     return path

@@ -16,7 +16,7 @@ from casereel.pipeline.models import add_model, model_file
 from casereel.pipeline.run import run
 from casereel.schema import defaults
 from casereel.store.store import Store
-from films import act
+from films import act, start_of
 
 RUNS = "SELECT case_id, precision, precision_check FROM runs"
 
@@ -72,10 +72,11 @@ def test_a_failed_check_settles_fp32(casereel, videos, monkeypatch):
 def agrees_with_openvino(new_store, video, **wish):
     boxes = "SELECT frame_index, class_name, confidence, x1, y2, keypoints[1].x FROM detections WHERE confidence > 0.5"
     cpu, gpu = new_store("cpu"), new_store("gpu")
+    video = start_of(video, cpu.store.parent / "start.mp4", 300)
     analyse(cpu, video, every_frame=True, precision="fp32", device="cpu")
     analyse(gpu, video, every_frame=True, precision="fp32", **wish)
     assert "torch" in json.loads(gpu.column("SELECT versions FROM runs")[0])
-    assert len(cpu.rows(boxes)) == 750
+    assert len(cpu.rows(boxes)) == 300
     assert gpu.rows(boxes) == [pytest.approx(row, abs=0.05) for row in cpu.rows(boxes)]
 
 

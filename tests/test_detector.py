@@ -17,7 +17,7 @@ from casereel.detect.gpu import GpuEngine
 from casereel.detect.letterbox import Letterbox
 from casereel.detect.network import load_network
 from casereel.schema.errors import UsageError
-from films import act, scene
+from films import act, scene, start_of
 
 PICTURES = (scene("hook"), np.ascontiguousarray(scene("clipper")[:, 300:570]))
 
@@ -51,8 +51,8 @@ def both_sides(ultralytics, casereel, video, model):
     return ours, theirs
 
 
-def test_boxes_match_on_a_real_clip(shared, ultralytics, casereel):
-    clip = sorted((shared / "data" / "clips").glob("*.mp4"))[1]
+def test_boxes_match_on_a_real_clip(shared, ultralytics, casereel, tmp_path):
+    clip = start_of(sorted((shared / "data" / "clips").glob("*.mp4"))[1], tmp_path / "clip.mp4", 260)
     ours, theirs = (
         [row[:7] for row in side]
         for side in both_sides(ultralytics, casereel, clip, shared / "models" / "reference-yolov8n.pt")

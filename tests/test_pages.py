@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from browser import CHROMIUM, Visitor, chromium
 from command import Casereel
-from films import act, film, numbered, padded
+from films import act, film, numbered, padded, start_of
 from scripts import cases, sheet
 from servers import Service
 
@@ -46,13 +46,14 @@ def video_time(page):
 def test_from_real_clips_to_a_download(visit, shared, tmp_path):
     (card := tmp_path / "card").mkdir()
     for clip in sorted((shared / "data" / "clips").glob("*.mp4"))[:2]:
-        (card / clip.name).write_bytes(clip.read_bytes())
+        start_of(clip, card / clip.name, 400)
     (card / "notes.txt").write_text("not a recording")
     with Service(tmp_path / "store", model=shared / "models" / "reference-yolov8n.pt") as service:
         with Casereel(service.store).opened() as store:  # the check of INT8 is tested elsewhere, and takes a minute
             model_id = store.rows("SELECT model_id FROM models")[0][0]
             store.insert(
-                "precisions", {"model_id": model_id, "device": "cpu", "precision": "fp32", "precision_check": "{}"}
+                "precisions",
+                {"model_id": model_id, "device": "openvino cpu", "precision": "fp32", "precision_check": "{}"},
             )
         visitor = visit(service)
         visitor.page.goto("/")

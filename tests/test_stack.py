@@ -21,7 +21,7 @@ from tusclient.client import TusClient
 
 from casereel.demo.operation import MODEL
 from command import Casereel
-from films import act, padded
+from films import act, padded, start_of
 from servers import ROOT, Stack, program, traces, until
 
 FRAMES = "SELECT * EXCLUDE (case_id) FROM frames WHERE case_id = '{}' ORDER BY frame_index"
@@ -48,10 +48,11 @@ def operation(converted, tmp_path_factory):
 
 def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, bare, tmp_path):
     model, clips = shared / "models/reference-yolov8n.pt", sorted((shared / "data/clips").glob("*.mp4"))
+    clips = clips if IS_LONG else [start_of(clip, tmp_path / clip.name, 300) for clip in clips[:3]]
     (card := tmp_path / "card").mkdir()
     for chapter, clip in enumerate(clips[:2], 1):
         shutil.copy(clip, card / f"GH0{chapter}0042.MP4")
-    paths = [card, *clips[2 : None if IS_LONG else 3]]
+    paths = [card, *clips[2:]]
     stack.call("model", "add", model, "--name", "real")
     stack.upload(*paths, "--model", "real")
     bare.run(*paths, "--model", model)
