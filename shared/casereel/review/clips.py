@@ -116,7 +116,7 @@ def _held_boxes(looks: Looks, times_s: Floats) -> Iterator[list[Box]]:
 
 
 def _draw(picture: Picture, boxes: list[Box], scale: float, colours: Mapping[str, str]) -> None:
-    line, text = max(round(len(picture) / 300), 1), max(round(len(picture) / 30), 12)
+    line, text = max(round(len(picture) / 300), 3), max(round(len(picture) / 30), 12)
     for box in boxes:
         colour, (x1, y1, x2, y2) = (
             tuple(bytes.fromhex(colours[box.label][1:])),
@@ -125,7 +125,7 @@ def _draw(picture: Picture, boxes: list[Box], scale: float, colours: Mapping[str
         for shade, width in (((255, 255, 255), line + 2), (colour, line)):
             cv2.rectangle(picture, (x1, y1), (x2, y2), shade, width)
             for x, y in box.keypoints:
-                cv2.circle(picture, (round(x * scale), round(y * scale)), 2 * line + width, shade, -1, cv2.LINE_AA)
+                cv2.circle(picture, (round(x * scale), round(y * scale)), line + width, shade, -1, cv2.LINE_AA)
         corner = x1 + 3, max(y1 - text // 3, text)
         left, top, width, height = cv2.getTextSize(picture.shape[1::-1], box.label, corner, _FONT, text)
         cv2.rectangle(picture, (left - 3, top - 2), (left + width + 3, top + height + 2), (0, 0, 0), -1)
