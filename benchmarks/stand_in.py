@@ -66,7 +66,7 @@ def keeps_up(store: Store) -> list[tuple[str, float]]:
                 store.objects.put(keys.index(name), content)
 
     stopping = threading.Event()
-    with StandIn(library.load(store, "model")[0].card) as workers, contextlib.redirect_stderr(io.StringIO()):
+    with StandIn(library.detector(store, "model").card) as workers, contextlib.redirect_stderr(io.StringIO()):
         coordinator = Coordinator(Store(store.folder), workers)
         threading.Thread(target=coordinator.run, args=(stopping,)).start()
         time.sleep(WARM_UP_S)

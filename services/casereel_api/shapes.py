@@ -25,6 +25,8 @@ Case = row_of("Case", views.CASES)
 Recording = row_of("Recording", views.RECORDINGS)
 CaseMetrics = row_of("CaseMetrics", views.CASE_METRICS)
 SegmentMetrics = row_of("SegmentMetrics", views.SEGMENT_METRICS)
+Phase = row_of("Phase", views.PHASES)
+PhaseMetrics = row_of("PhaseMetrics", views.PHASE_METRICS)
 InstrumentMetrics = row_of("InstrumentMetrics", views.INSTRUMENT_METRICS)
 
 

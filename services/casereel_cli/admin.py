@@ -3,31 +3,37 @@
 import json
 from argparse import Namespace
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from casereel.access import tokens
-from casereel.schema.errors import naming
+from casereel.schema.errors import UsageError, naming
 from casereel.store import audit
 from casereel.store.store import Store
-from casereel_cli.places import LOCAL_USER, ask, client_of, profile_of, show, show_one, store_of
+from casereel_cli.places import LOCAL_USER, ask, client_of, phasing_of, profile_of, show, show_one, store_of
 
-_MODEL = ("name", "is_default", "profile", "label_set", "labels_version", "ap50", "classes")
+_MODEL = ("name", "is_default", "profile", "phases", "label_set", "labels_version", "ap50", "classes")
 
 
 def add_model(arguments: Namespace) -> int:
     from casereel.pipeline import library
     from casereel.pipeline.models import model_file
 
-    profile, file = profile_of(arguments), model_file(arguments.model)
-    name = arguments.model.stem if arguments.name is None else arguments.name
+    if not arguments.model and not arguments.phases:
+        raise UsageError("Give a detector, phases with --phases, or both.")
+    profile, file = profile_of(arguments), arguments.model and model_file(arguments.model)
+    name = Path(arguments.model or arguments.phases).stem if arguments.name is None else arguments.name
     if client := client_of(arguments):
         from urllib3 import encode_multipart_formdata
 
         from casereel_cli.client import step
 
         fields: dict[str, Any] = {"default": str(arguments.default)}
-        for field, path in (("weights", arguments.model), ("profile", arguments.profile)):
+        is_file = (arguments.phases or "").lower().endswith(".toml")
+        fields |= {"phases": arguments.phases} if arguments.phases and not is_file else {}
+        workflow = is_file and Path(arguments.phases)
+        for field, path in (("weights", arguments.model), ("profile", arguments.profile), ("workflow", workflow)):
             if path:
                 with naming(path):
                     fields[field] = (path.name, path.read_bytes())
@@ -36,7 +42,9 @@ def add_model(arguments: Namespace) -> int:
             models = json.loads(answer.read())
         return show(arguments, _MODEL, models)
     with store_of(arguments, create=True) as store:
-        library.add(store, file, name, profile, default=arguments.default, who=LOCAL_USER)
+        library.add(
+            store, file, name, profile, phases=phasing_of(arguments, store), default=arguments.default, who=LOCAL_USER
+        )
         return show(arguments, _MODEL, library.listing(store))
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from casereel.query import summary
 from casereel.query.formats import WRITERS
-from casereel.schema.errors import naming
+from casereel.schema.errors import UsageError, naming
 from casereel.store.store import Store
 from casereel_cli import sheet
-from casereel_cli.places import executor_of, profile_of, show, store_of
+from casereel_cli.places import executor_of, phasing_of, profile_of, show, store_of
 from casereel_cli.terminal import Terminal
 
 
@@ -20,13 +20,18 @@ def run(arguments: Namespace) -> int:
     from casereel.pipeline.backend import Wish
     from casereel.pipeline.models import add_model, model_file
 
-    profile, checkpoint = profile_of(arguments), model_file(arguments.model)
+    if not arguments.model and not arguments.phases:
+        raise UsageError("Give a detector with --model, phases with --phases, or both.")
+    if not arguments.model and (arguments.profile or arguments.every_frame):
+        raise UsageError("--profile and --every-frame are for a detector. Give one with --model.")
+    profile, checkpoint = profile_of(arguments), arguments.model and model_file(arguments.model)
     sheet.require_sheet_for_options(arguments)
     with store_of(arguments, create=True) as store:
         with Terminal() as terminal:
             import_sheet = arguments.sheet and sheet.prepared(arguments, store)
             request = Request(
-                model=add_model(store, checkpoint, terminal),
+                phasing=phasing_of(arguments, store),
+                model=checkpoint and add_model(store, checkpoint, terminal),
                 profile=profile,
                 every_frame=arguments.every_frame,
                 wish=Wish(device=arguments.device, precision=arguments.precision),
@@ -108,7 +113,7 @@ def resmooth(arguments: Namespace) -> int:
     profile = profile_of(arguments)
     with store_of(arguments) as store:
         with Terminal() as terminal:
-            cases = rebuild(store, arguments.cases, profile, terminal)
+            cases = rebuild(store, arguments.cases, profile, terminal, phasing_of(arguments, store))
         return _show(arguments, store, cases, terminal.problems)
 
 

@@ -55,7 +55,8 @@ def _analysing(commands: Commands) -> None:
 
     run = add_command(commands, "run", "analyse recordings on this machine", "analysing.run")
     add_recordings(run)
-    run.add_argument("--model", required=True, type=as_path, metavar="M.pt", help="a YOLO detect or pose model")
+    run.add_argument("--model", type=as_path, metavar="M.pt", help="a YOLO detect or pose model; --phases needs none")
+    phase_arguments.add_phases(run)
     add_profile(run)
     add_effort(run)
     add_cluster(run)
@@ -70,11 +71,13 @@ def _analysing(commands: Commands) -> None:
     detections.add_argument("--model", metavar="NAME", help="the detector that made them; default: imported")
     add_profile(detections)
     remedy_arguments.add_import(imports)
+    phase_arguments.add_import(imports)
     add_sheet(add_command(imports, "cases", "a case sheet: surgeon, date and so on", "sheet.import_cases"))
 
     resmooth = add_command(commands, "resmooth", "rebuild timelines from the stored boxes", "analysing.resmooth")
     resmooth.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     add_profile(resmooth)
+    phase_arguments.add_phases(resmooth)
 
 
 def _desk(commands: Commands) -> None:
@@ -133,7 +136,8 @@ def _cases(commands: Commands) -> None:
 def _admin(commands: Commands) -> None:
     models = add_group(commands, "model", "the store's models")
     add = add_command(models, "add", "add a model, or replace the one of its name", "admin.add_model")
-    add.add_argument("model", type=as_path, metavar="M.pt")
+    add.add_argument("model", nargs="?", type=as_path, metavar="M.pt", help="--phases needs none")
+    phase_arguments.add_phases(add, "none")
     add.add_argument("--name", help="default: the file's")
     add.add_argument("--profile", type=as_path, metavar="FILE.toml")
     add.add_argument("--default", action="store_true", help="use it where no model is named, as the first one is")

@@ -32,6 +32,8 @@ def _statistics(stats: Commands) -> None:
         paired.add_argument(side, metavar=side.upper(), help="a model, a profile, or model/profile")
     paired.add_argument("variable", nargs="*", metavar="METRIC", help="default: coverage, instrument time and swaps")
     _question(stats, "flicker", "are the swaps real?", parts=("levels", "bout_lengths", "pairs"))
+    phases = _question(stats, "phases", "how long each phase lasts, with reviewed and proposed ones apart")
+    phases.add_argument("--level", type=str.lower, choices=("phase", "step"), help="default: phase")
     _question(stats, "motion", "path length, speed and time still")
 
 
@@ -65,6 +67,7 @@ def _sharing(commands: Commands) -> None:
     clip.add_argument("--mask", dest="masks", action="append", type=_region, metavar="X1,Y1,X2,Y2", help=meaning)
     meaning = "black out a stretch, in the case's time; repeat it"
     clip.add_argument("--blank", action="append", type=as_span, default=[], metavar="FROM-TO", help=meaning)
+    clip.add_argument("--blank-outside", action="store_true", help="black out what is reviewed as outside the body")
     meaning = f"the most on its shorter side; default: {defaults.CLIP_HEIGHT}"
     clip.add_argument("--lines", type=as_number(64, 4320), metavar="N", help=meaning)
 

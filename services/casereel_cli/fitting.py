@@ -29,7 +29,8 @@ def tune(arguments: Namespace) -> int:
         store_of(arguments, create=bool(arguments.truth)) as store,
         Terminal() as terminal,
     ):
-        has_timelines = arguments.files or store.row("SELECT 1 FROM corrections WHERE is_reviewed AND NOT is_undone")
+        reviews = "SELECT 1 FROM corrections WHERE is_reviewed AND NOT is_undone AND level = 'instrument'"
+        has_timelines = arguments.files or store.row(reviews)
         has_images = arguments.truth or arguments.model or store.row("SELECT 1 FROM label_frames WHERE is_test")
         wants_durations = arguments.only == "durations" or (has_timelines and not arguments.only)
         profile = _start(arguments, store)

@@ -26,7 +26,9 @@ def add_command(commands: Commands, name: str, summary: str, function: str, *, s
     if name != "upload":
         where = f"./{store}" if store else f"$CASEREEL_STORE, or ./{defaults.STORE}"
         place.add_argument("--store", type=as_path, metavar="FOLDER", help=f"default: {where}")
-    if function.startswith(("desk.", "admin.", "sheet.", "statistics.", "sharing.", "labelling.", "reviewing.")):
+    if function.startswith(
+        ("desk.", "admin.", "sheet.", "statistics.", "sharing.", "labelling.", "reviewing.", "phases_desk.")
+    ):
         place.add_argument("--url", help="the service, with a token in $CASEREEL_TOKEN; default: $CASEREEL_URL")
     if not function.endswith((".serve", ".coordinator", ".report", "sharing.export", ".clip")):
         command.add_argument("--format", type=str.lower, choices=WRITERS, default="table", help="default: table")

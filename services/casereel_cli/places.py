@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from casereel.query.formats import WRITERS
 from casereel.schema.errors import UsageError
 from casereel.store.store import Store
+from casereel_cli.options import as_path
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
     from casereel.pipeline.executor import Executor
     from casereel.pipeline.listener import Listener
     from casereel.schema.profile import Profile
+    from casereel.schema.workflow import Phasing, Workflow
     from casereel_cli.client import Client
 
-_LOCAL_ONLY = ("analysing.", "training.", "evaluating.", "fitting.")
+_LOCAL_ONLY = ("analysing.", "training.", "evaluating.", "fitting.", "phasing.")
 LOCAL_USER = "(command line)"  # in the audit log, for someone who has the store's folder
 
 
@@ -88,6 +90,23 @@ def profile_of(arguments: Namespace) -> Profile | None:
     from casereel.schema.profile import read_profile
 
     return read_profile(arguments.profile) if arguments.profile else None
+
+
+def workflow_of(arguments: Namespace) -> Workflow | None:
+    from casereel.schema.workflow import read_workflow
+
+    return read_workflow(arguments.workflow) if arguments.workflow else None
+
+
+def phasing_of(arguments: Namespace, store: Store) -> Phasing | None:
+    if arguments.phases is None:
+        return None
+    from casereel.pipeline import phase_models
+    from casereel.schema.workflow import Phasing, read_workflow
+
+    if arguments.phases.lower().endswith(".toml"):
+        return Phasing(workflow=read_workflow(as_path(arguments.phases)))
+    return phase_models.phasing(store, arguments.phases)
 
 
 def show(arguments: Namespace, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> int:

@@ -92,6 +92,8 @@ def add_corrections(cases: Commands) -> None:
         command.add_argument("case", metavar="CASE")
         if action in ("relabel", "review"):
             command.add_argument("span", type=as_span, metavar="FROM-TO", help="such as 4:10-4:25, or start-end")
+        levels = "instrument", "phase", "step", "outside"
+        command.add_argument("--level", type=str.lower, choices=levels, default=levels[0], help=f"default: {levels[0]}")
         if action == "relabel":
             command.add_argument("label", metavar="LABEL")
 

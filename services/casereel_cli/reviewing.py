@@ -14,7 +14,9 @@ from casereel_cli.terminal import Terminal
 
 
 def correct(arguments: Namespace) -> int:
-    wish = given(arguments, "action", "label") | ({"span": asdict(arguments.span)} if "span" in arguments else {})
+    wish = given(arguments, "action", "label", "level") | (
+        {"span": asdict(arguments.span)} if "span" in arguments else {}
+    )
 
     def local(store: Store) -> dict[str, Any]:
         from casereel.pipeline import correcting
@@ -24,7 +26,10 @@ def correct(arguments: Namespace) -> int:
         )
 
     found = ask(arguments, local, "POST", "/v1/cases", arguments.case, "corrections", body=wish)
-    return show(arguments, ("case_id", "corrected_pct", "reviewed_pct"), [found | {"case_id": arguments.case}])
+    if arguments.level == "instrument":
+        return show(arguments, ("case_id", "corrected_pct", "reviewed_pct"), [found | {"case_id": arguments.case}])
+    stretches = found["levels"].get(arguments.level, {"bouts": []})["bouts"]
+    return show(arguments, ("label", "start_s", "end_s", "corrected", "reviewed"), stretches)
 
 
 def add_camera(arguments: Namespace) -> int:

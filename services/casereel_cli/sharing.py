@@ -67,7 +67,7 @@ def export(arguments: Namespace) -> int:
 
 
 def clip(arguments: Namespace) -> int:
-    options = given(arguments, "start_s", "end_s", "bout", "swap", "overlay", "masks", "lines")
+    options = given(arguments, "start_s", "end_s", "bout", "swap", "overlay", "masks", "lines", "blank_outside")
     options["blanks"] = [(span.low, span.end_s) for span in arguments.blank]
     with drafting(out := _out(arguments, ".mp4")) as draft, Terminal() as terminal:
         if client := client_of(arguments):

@@ -11,7 +11,7 @@ from casereel.query.formats import printable
 from casereel_cli.places import checked, client_of, given, show, show_one, store_of
 
 FILTERS = ("where", "case_id", "search", "model", "profile", "group_by", "pool")
-_OTHERS = ("x", "y", "control", "method", "variable", "order_by", "target", "a", "b")
+_OTHERS = ("x", "y", "control", "method", "variable", "order_by", "target", "a", "b", "level")
 _NUMBERS = ("r", "p", "ci_low", "ci_high")
 
 
@@ -69,7 +69,11 @@ def _tables(items: list[dict[str, Any]], part: str | None, *, is_for_people: boo
         whose = {name: item[name] for name in ("model", "profile") if name in item} | cells
         main.append(
             row := whose
-            | {name: item[name] for name in ("case_id", "class_name", "variable", "x", "y") if name in item}
+            | {
+                name: item[name]
+                for name in ("case_id", "class_name", "source", "label", "variable", "x", "y")
+                if name in item
+            }
         )
         for name, value in item.items():
             if name in ("points", "pairs", "levels", "bout_lengths"):

@@ -10,8 +10,7 @@ from casereel.access.log import log, log_bug
 from casereel.cases import erasure, queue
 from casereel.cases.batches import Bundle
 from casereel.pipeline import arrivals, library
-from casereel.pipeline.analyser import Analyser, Request
-from casereel.pipeline.backend import Wish
+from casereel.pipeline.analyser import Analyser
 from casereel.pipeline.listener import Listener
 from casereel.schema.errors import CasereelError, Outage
 from casereel.store.store import Store
@@ -95,9 +94,7 @@ class Analysis(Work):
     def _analyse(self, store: Store, lane: Lane, listener: Listener) -> None:
         is_wanted = store.row("SELECT 1 FROM queue WHERE ticket = ?", self.ticket)
         if is_wanted and (order := queue.last_order(store, self._key)):
-            model, profile = library.load(store, self._model)
-            wish = Wish(precision=order.precision)
-            request = Request(model=model, profile=profile, every_frame=order.every_frame, wish=wish)
+            request = library.request(store, self._model, order)
             Analyser(store, request, lane, listener).analyse([self._key])
 
 
@@ -116,7 +113,7 @@ class _Watcher(Listener):
         self._tally.count("frames", frame_count)
 
     def begin(self, activity: str, total: float | None = None) -> None:
-        self._total, self._done = total if total and activity == "Detecting" else 0, 0
+        self._total, self._done = total if total and activity in ("Detecting", "Computing features") else 0, 0
 
     def advance(self, amount: float) -> None:
         self._done, self._work.obstacle = self._done + amount, None

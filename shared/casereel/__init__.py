@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 # first, so the switches stand here. They override the environment: nothing leaves the site.
 OFFLINE_ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_OFFLINE": "1",
     "NNCF_CI": "1",
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "RAY_USAGE_STATS_ENABLED": "0",

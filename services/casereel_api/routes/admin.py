@@ -11,10 +11,12 @@ from pydantic import BaseModel, Field
 from casereel.access import tokens
 from casereel.cases import erasure
 from casereel.cases.files import File
-from casereel.pipeline import library
+from casereel.pipeline import library, phase_models
 from casereel.schema import defaults
 from casereel.schema.errors import Outage, UsageError, naming
 from casereel.schema.profile import parse_profile
+from casereel.schema.settings import parse_toml
+from casereel.schema.workflow import Phasing, Workflow
 from casereel.store import audit
 from casereel_api.service import Admin, Anyone, Shared
 from casereel_api.shapes import Paging, Strict
@@ -27,6 +29,7 @@ class Model(BaseModel):
     name: str
     is_default: bool
     profile: str
+    phases: str | None
     model_id: str
     classes: list[str]
     label_set: str | None = Field(description="This and the rest are null unless it was trained here")
@@ -82,8 +85,10 @@ def add_model(
     name: str,
     who: Admin,
     service: Shared,
-    weights: UploadFile,
+    weights: UploadFile | None = None,
     profile: UploadFile | None = None,
+    phases: Annotated[str, Form(max_length=200, description="A phase model, a shipped workflow, or `off`")] = "",
+    workflow: UploadFile | None = None,
     default: Annotated[bool, Form()] = False,
 ) -> list[dict[str, Any]]:
     """Converts a YOLO `.pt` file, and gives it this name. The first model is the default."""
@@ -92,14 +97,20 @@ def add_model(
         rules = parse_profile(
             profile.file.read(defaults.MAX_PROFILE_BYTES + 1), PurePath(profile.filename or "profile")
         )
+    phasing = phase_models.phasing(service.store, phases) if phases else None
+    if workflow:
+        content = workflow.file.read(defaults.MAX_PROFILE_BYTES + 1)
+        phasing = Phasing(workflow=parse_toml(Workflow, content, PurePath(workflow.filename or "workflow"), "workflow"))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "weights.pt").resolve()
-        with naming("a temporary file", Outage), path.open("wb") as copy:
-            shutil.copyfileobj(weights.file, copy)
+        if weights:
+            with naming("a temporary file", Outage), path.open("wb") as copy:
+                shutil.copyfileobj(weights.file, copy)
         try:
-            library.add(service.store, File.at(path), name, rules, default=default, who=who.name)
+            file = File.at(path) if weights else None
+            library.add(service.store, file, name, rules, phases=phasing, default=default, who=who.name)
         except UsageError as error:
-            raise UsageError(str(error).replace(str(path), weights.filename or name)) from None
+            raise UsageError(str(error).replace(str(path), (weights and weights.filename) or name)) from None
     return library.listing(service.store)
 
 
@@ -114,6 +125,11 @@ def remove_model(name: str, who: Admin, service: Shared) -> list[dict[str, Any]]
     """Its results stay."""
     library.remove(service.store, name, who.name)
     return library.listing(service.store)
+
+
+@router.get("/phase-models")
+def list_phase_models(_: Anyone, service: Shared) -> list[dict[str, str | bool | int | float | None]]:
+    return phase_models.summaries(service.store)
 
 
 @router.get("/tokens", response_model=list[Token])

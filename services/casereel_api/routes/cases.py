@@ -32,6 +32,7 @@ class CaseDetail(shapes.Case):  # type: ignore[misc]
     metrics: shapes.CaseMetrics | None
     instruments: list[shapes.InstrumentMetrics]
     segments: list[shapes.SegmentMetrics]
+    phases: list[shapes.PhaseMetrics]
 
 
 class Bout(BaseModel):
@@ -54,6 +55,7 @@ class Timeline(BaseModel):
     case_id: str
     bouts: list[Bout]
     swaps: list[Swap]
+    phases: list[shapes.Phase]
 
 
 class Joining(Strict):
@@ -103,7 +105,7 @@ def get_case(case_id: str, who: Analyst, service: Shared) -> dict[str, Any]:
     store = service.store
     with store.transaction(write=False):
         case = catalog.case_named(store, case_id)
-        own, recordings, figures, instruments, segments = (
+        own, recordings, figures, instruments, segments, phases = (
             view.rows(store, "WHERE case_id = ?", case["case_id"])
             for view in (
                 views.CASES,
@@ -111,12 +113,13 @@ def get_case(case_id: str, who: Analyst, service: Shared) -> dict[str, Any]:
                 views.CASE_METRICS,
                 views.INSTRUMENT_METRICS,
                 views.SEGMENT_METRICS,
+                views.PHASE_METRICS,
             )
         )
         (progress,) = status.progress(store, [case["key"]])
     service.audit(who, "read case", case_key=case["key"])
     rest = {"recordings": recordings, "metrics": next(iter(figures), None), "instruments": instruments}
-    return own[0] | rest | {"segments": segments, "progress": progress}
+    return own[0] | rest | {"segments": segments, "phases": phases, "progress": progress}
 
 
 @router.get("/cases/{case_id}/timeline")
@@ -131,7 +134,8 @@ def get_timeline(case_id: str, who: Analyst, service: Shared) -> Timeline:
         for bout in bouts
         if bout["swapped_from"]
     ]
-    return Timeline(case_id=case["case_id"], bouts=[Bout(**bout) for bout in bouts], swaps=swaps)
+    phases = views.PHASES.rows(service.store, "WHERE case_id = ?", case["case_id"])
+    return Timeline(case_id=case["case_id"], bouts=[Bout(**bout) for bout in bouts], swaps=swaps, phases=phases)
 
 
 @router.get("/cases/{case_id}/marks")

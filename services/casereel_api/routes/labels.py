@@ -88,7 +88,7 @@ def list_rounds(name: str, _: Reviewer, service: Shared) -> list[dict[str, float
 def open_round(name: str, wish: RoundWish, who: Reviewer, service: Shared) -> StreamingResponse:
     """Frames and pre-labels for CVAT. The archive's comment is JSON, with `notes` and `problems`."""
     store, listener = service.store, _Noting()
-    model = None if wish.model is None else library.load(store, wish.model)[0]
+    model = None if wish.model is None else library.detector(store, wish.model)
     with LocalPool() as pool:
         dataset = rounds.open_round(store, name, wish, model, pool, listener, who.name)
     said = {own: [text[:200] for text in getattr(listener, own)[:_MOST_REMARKS]] for own in ("notes", "problems")}

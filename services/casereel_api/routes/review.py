@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, Field
 
 from casereel.cases import cameras
-from casereel.pipeline import attaching, correcting
+from casereel.pipeline import attaching, correcting, phase_imports
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
 from casereel.query import summary
@@ -26,16 +26,23 @@ class CorrectedBout(BaseModel):
     end_s: float
     is_swap: bool
     corrected: bool
+    reviewed: bool
     camera: str | None
 
 
-class Corrected(BaseModel):
-    corrected_pct: float
-    reviewed_pct: float
+class CorrectedLevel(BaseModel):
+    labels: list[str]
     bouts: list[CorrectedBout]
     reviewed: list[list[float]] = Field(description="Each stretch's start and end")
+    doubts: list[list[float]] = Field(description="Where a phase model is unsure, and nobody has looked")
     undo: bool
     redo: bool
+
+
+class Corrected(BaseModel):
+    corrected_pct: float | None = Field(description="Of the instruments' timeline")
+    reviewed_pct: float | None
+    levels: dict[str, CorrectedLevel]
 
 
 class Camera(BaseModel):
@@ -56,6 +63,12 @@ class Drawn(BaseModel):
 def correct_timeline(case_id: str, edit: correcting.Edit, who: Reviewer, service: Shared) -> dict[str, Any]:
     """The case is measured again."""
     return correcting.state(service.store, correcting.edit(service.store, case_id, edit, who.name))
+
+
+@router.post("/phase-labels")
+def import_phases(labels: phase_imports.Labels, who: Reviewer, service: Shared) -> dict[str, str | int | float]:
+    """One video's phases and steps, as reviewed."""
+    return phase_imports.import_labels(service.store, labels, who.name)
 
 
 @router.get("/cases/{case_id}/cameras", response_model=list[Camera])

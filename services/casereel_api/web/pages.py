@@ -94,7 +94,6 @@ def case_page(case_id: str, request: Request, who: Anyone, service: Shared) -> R
         **contents,
         data=data,
         no_video=no_video,
-        labels=correcting.labels_of(store, run["id"]) if run else [],
         marks=marks.of_case(store, key),
         progress=progress,
     )
@@ -128,7 +127,7 @@ def cohort_page(request: Request, who: Anyone, service: Shared) -> Response:
     except UsageError as error:
         found["problem"] = str(error)
     numbers = [name for name, column in cases.sheet.items() if column.kind != "VARCHAR"]
-    variables = [*cases.measures, *(f"{name}.active_s" for name in cases.classes), *numbers]
+    variables = [*cases.measures, *(f"{name}.active_s" for name in cases.classes), *cases.phases, *numbers]
     request_body = found["wanted"].model_dump(mode="json", exclude_defaults=True)
     return _render(
         request,

@@ -12,7 +12,7 @@ from casereel.schema.errors import NotFound, UsageError
 from casereel.schema.names import require_name
 from casereel.store.store import Store
 
-_INHERITED = ("profile", "last_order")
+_INHERITED = ("profile", "phasing", "last_order")
 
 
 def case(store: Store, key: str) -> sqlite3.Row | None:

@@ -128,18 +128,18 @@ def _delete(store: Store, key: str, recording_ids: Sequence[str]) -> None:
     store.rows("PRAGMA defer_foreign_keys = ON")
     # After a split, another case's earlier results can hold these recordings too.
     runs = store.rows(
-        f"""SELECT id, timeline FROM runs WHERE case_key = ?1 OR id IN (
+        f"""SELECT id, timeline, proposal FROM runs WHERE case_key = ?1 OR id IN (
                 SELECT run FROM (SELECT run, analysis FROM run_parts UNION SELECT run, analysis FROM run_cameras)
                 JOIN analyses ON key = analysis WHERE recording IN {_OF_CASE})""",
         key,
     )
-    for run, _ in runs:
+    for run, *_ in runs:
         for table in RUN_TABLES:
             store.rows(f"DELETE FROM {table} WHERE run = ?", run)
         store.rows("DELETE FROM runs WHERE id = ?", run)
-    for _, timeline in runs:
-        if not store.row("SELECT 1 FROM runs WHERE timeline = ?", timeline):
-            garbage.add(store, timeline)
+    for folder in {folder for _, *own in runs for folder in own if folder}:
+        if not store.row("SELECT 1 FROM runs WHERE ? IN (timeline, proposal)", folder):
+            garbage.add(store, folder)
     for recording_id in recording_ids:
         uploads.drop_video(store, recording_id)
         garbage.add(store, keys.recording(recording_id))

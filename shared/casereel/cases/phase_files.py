@@ -37,6 +37,7 @@ class PhaseFile:
     fps: float = defaults.PHASE_FILE_FPS
     heading: str = ""
     separator: str = ","
+    has_steps: bool = False  # beside its phases
 
     @property
     def step_s(self) -> float:
@@ -118,7 +119,7 @@ def _of_intervals(path: Path, level: Level, rows: list[tuple[float, float, str, 
 
 def _from_json(path: Path, content: bytes, level: Level) -> PhaseFile:
     try:
-        listed = TypeAdapter(list[_Interval]).validate_python(json.loads(content)[f"{level}s"])
+        listed = TypeAdapter(list[_Interval]).validate_python((whole := json.loads(content))[f"{level}s"])
     except ValidationError as error:
         fault = error.errors()[0]
         raise CasereelError(f"{path}, {'.'.join(map(str, (f'{level}s', *fault['loc'])))}: {fault['msg']}.") from None
@@ -127,7 +128,7 @@ def _from_json(path: Path, content: bytes, level: Level) -> PhaseFile:
     except KeyError, TypeError:
         raise CasereelError(f'{path}: it has no list "{level}s", of start, end and label_name.') from None
     rows = [(own.start / 1000, own.end / 1000, own.label_name, f"{level}s.{at}") for at, own in enumerate(listed)]
-    return _of_intervals(path, level, rows)
+    return replace(_of_intervals(path, level, rows), has_steps=level == "phase" and bool(whole.get("steps")))
 
 
 def _from_sheet(path: Path, content: bytes, level: Level, fps: float) -> PhaseFile | None:
@@ -150,7 +151,9 @@ def _from_sheet(path: Path, content: bytes, level: Level, fps: float) -> PhaseFi
         except UsageError as error:
             raise CasereelError(f"{path}, {place}: {error}") from None
         rows += [(start_s, end_s, label, place)] if label or level == "phase" else []
-    return replace(_of_intervals(path, level, rows), separator=grid.separator)
+    at = list(map(plain, grid.header)).index("step") if has_steps else 0
+    has_steps = has_steps and any(any(cells[at : at + 1]) for _, cells in grid.rows)
+    return replace(_of_intervals(path, level, rows), separator=grid.separator, has_steps=has_steps)
 
 
 def _from_frames(path: Path, content: bytes, level: Level, fps: float) -> PhaseFile:

@@ -1,12 +1,14 @@
 """Files of true and predicted phases, paired by video, with one list of names and on the same samples."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from pydantic import ValidationError
 
 from casereel.cases.files import find_files
 from casereel.cases.phase_files import SUFFIXES, PhaseFile, read_phases
@@ -61,6 +63,17 @@ class Names:
                 latest = max(latest, (end_s, number, place))
         return found
 
+    def stretches(self, file: PhaseFile, workflow: Workflow) -> list[dict[str, Any]]:
+        """Checked, and in the workflow's spelling. Of its overlays, only those outside the body are kept."""
+        self.at(file, np.zeros(0))
+        found = []
+        for start_s, end_s, label in zip(file.start_s.tolist(), file.end_s.tolist(), file.labels, strict=True):
+            if (place := self.places[plain(label)]) >= 0:
+                found.append({"level": file.level, "label": self.names[place], "start_s": start_s, "end_s": end_s})
+            elif workflow.is_outside(label):
+                found.append({"level": "outside", "label": defaults.OUTSIDE, "start_s": start_s, "end_s": end_s})
+        return found
+
     def both(self, true: PhaseFile, found: PhaseFile) -> tuple[Ints, Ints, float]:
         """On the samples of the sparser file, with the seconds between them. Intervals may leave out a video's ends."""
         ends_s = true.end_s.max(), found.end_s.max()
@@ -84,14 +97,40 @@ class Names:
         return labels, self.at(found, sparser.times_s), sparser.step_s
 
 
-def read_videos(path: Path, level: Level, fps: float) -> Videos:
-    """By name, without suffixes: `video01-phase.txt` and `Video01.mp4.json` are the same video."""
-    found, videos = find_files([path], SUFFIXES), dict[str, PhaseFile]()
+def video_name(stem: str) -> str:
+    """Without suffixes: `video01-phase` and `Video01.mp4` are the same video."""
+    endings = r"([-_. ](phases?|steps?|truth|pred(icted|ictions?)?|features|mp4|mov|mkv|avi))+$"
+    return re.sub(endings, "", unicodedata.normalize("NFC", stem).casefold())
+
+
+def by_level(videos: Videos, fps: float) -> dict[Level, Videos]:
+    """With the steps of those files that have them too."""
+    steps = {name: read_phases(file.path, "step", fps) for name, file in videos.items() if file.has_steps}
+    found: dict[Level, Videos] = {"step": steps} if steps else {}
+    return {next(iter(videos.values())).level: videos} | found
+
+
+def implied_workflow(levels: Mapping[Level, Videos]) -> Workflow:
+    """The shipped one that has their names, or else their own labels."""
+    labels = {level: [label for file in own.values() for label in file.labels] for level, own in levels.items()}
+    shipped = shipped_with(set(labels[first := next(iter(levels))]), first)
+    if shipped and (shipped.steps or "step" not in levels):
+        return shipped
+    if first == "step":
+        raise UsageError("Steps alone do not tell their workflow. Give --workflow.")
+    names = {f"{level}s": Names.of(list(own.values()), [], None).names for level, own in levels.items()}
+    try:
+        return Workflow.model_validate((shipped.model_dump() if shipped else {}) | names)
+    except ValidationError as error:
+        raise CasereelError(f"{next(iter(levels[first].values())).path.parent}: {error.errors()[0]['msg']}.") from None
+
+
+def read_videos(paths: Sequence[Path], level: Level, fps: float) -> Videos:
+    found, videos = find_files(paths, SUFFIXES), dict[str, PhaseFile]()
     for problem in found.problems:
         raise CasereelError(problem)
     for file in found.files:
-        name = re.sub(r"(?i)([-_. ](phases?|steps?|truth|pred(icted|ictions?)?|mp4|mov|mkv|avi))+$", "", file.path.stem)
-        if other := videos.get(name := name.casefold()):
+        if other := videos.get(name := video_name(file.path.stem)):
             raise CasereelError(f"{file.path}: {other.path} is of that video too.")
         videos[name] = read_phases(file.path, level, fps)
     return videos

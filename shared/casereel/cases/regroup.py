@@ -31,8 +31,8 @@ def join(store: Store, keys: Sequence[str], order: Sequence[str] | None = None) 
             (gone,) = store.rows("DELETE FROM cases WHERE key = ? RETURNING *", key)
             store.rows(
                 """UPDATE cases SET profile = ifnull(profile, ?), last_order = ifnull(last_order, ?),
-                                    sheet = json_patch(?, sheet) WHERE key = ?""",
-                *(gone["profile"], gone["last_order"], gone["sheet"], survivor),
+                                    phasing = ifnull(phasing, ?), sheet = json_patch(?, sheet) WHERE key = ?""",
+                *(gone["profile"], gone["last_order"], gone["phasing"], gone["sheet"], survivor),
             )
         _regrouped(store, survivor, order)
 

@@ -27,6 +27,7 @@ _TAKEN = {  # by the views that the columns join
     *("status", "error", "duration_s", "missing_s", "frame_count", "width", "height", "model", "profile"),
     *("segment", "start_s", "end_s", "idle_pct", "idle_s", "unlabelled_s", "instruments"),
     *(one.name for one in fields(CaseMetrics)),
+    *("phase_model", "phases_reviewed", "phase_review_s"),
 }
 _TIMED = ("window_start", "window_end", "segments")
 _OTHER_ID_HEADINGS = ("case", "casename", "caseno", "casenumber")

@@ -74,7 +74,7 @@ def progress(store: Store, keys: Sequence[str]) -> list[dict[str, Any]]:
     def why(row: Any) -> str | None:
         if not row["ticket"]:
             return row["error"]
-        if row["model_id"]:
+        if row["model_id"] is not None:
             return row["obstacle"] or general
         missing, option = (f"the model {row['model']}", "") if row["model"] else ("a default model", " --default")
         return f"It waits for {missing}. An admin adds one with `casereel model add{option}`."

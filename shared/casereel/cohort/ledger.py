@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from casereel.cohort.phases import SOURCE
 from casereel.cohort.snapshot import CLASS_MEASURES, MEASURES, Column, Method, Snapshot
 from casereel.schema import tables  # noqa: F401 (it keeps pandas from loading)
 from casereel.schema.boxes import Floats, Ints
@@ -32,6 +33,8 @@ class Ledger:
         # The first row stands for no result.
         self._facts: Floats = np.array([[0, -1, *[np.nan] * (1 + len(MEASURES))]])  # run, method, finished_at, MEASURES
         self._uses: Floats = np.empty((0, 3 + len(CLASS_MEASURES)))  # row in _facts, class, can label, CLASS_MEASURES
+        self._phases: dict[str, int] = {}
+        self._lengths: Floats = np.empty((0, 3))  # row in _facts, phase, seconds
 
     def current(self, store: Store) -> Snapshot:
         revision = store.revision()
@@ -75,6 +78,7 @@ class Ledger:
             methods=[Method(model=model, profile=profile) for model, profile, *_ in map(json.loads, self._methods)],
             method_of=method.astype(np.int64),
             sheet=_sheet(names, cells, tuple((store.setting("sheet_columns") or {}).items())),
+            phases=self._by_phase(places),
             **self._by_class(places),
         )
         self._revision = revision
@@ -92,8 +96,24 @@ class Ledger:
             (place[run], self._classes.setdefault(name, len(self._classes)), *rest)
             for run, name, *rest in store.rows(f"SELECT {columns} FROM run_instruments WHERE run {among}", wanted)
         ]
+        lengths = [
+            (place[run], self._phases.setdefault(name, len(self._phases)), seconds)
+            for run, name, seconds in store.rows(
+                f"""SELECT run, {SOURCE} || '.' || label AS name, own.duration_s FROM run_phase_metrics AS own
+                    JOIN runs ON id = run WHERE run {among} AND level = 'phase' AND name NOT NULL""",
+                wanted,
+            )
+        ]
+        self._lengths = np.vstack([self._lengths, np.array(lengths, float).reshape(-1, 3)])
         self._facts = np.vstack([self._facts, np.array(facts, float).reshape(-1, self._facts.shape[1])])
         self._uses = np.vstack([self._uses, np.array(uses, float).reshape(-1, self._uses.shape[1])])
+
+    def _by_phase(self, places: Ints) -> dict[str, Floats]:
+        seconds = np.full((len(self._phases), len(self._facts)), np.nan)
+        seconds[*self._lengths[:, 1::-1].astype(np.int64).T] = self._lengths[:, 2]
+        return {
+            name: own for name, own in zip(self._phases, seconds[:, places], strict=True) if not np.isnan(own).all()
+        }
 
     def _by_class(self, places: Ints) -> dict[str, Any]:
         row_of = np.full(len(self._facts), -1)

@@ -1,5 +1,7 @@
 """Cases one by one: along a learning curve, and against their cohort."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -95,6 +97,7 @@ def standings(cases: Snapshot, wanted: Grouping) -> list[Standing]:
     """`case_id` and `search` choose the cases to show. The rest of the filter makes their cohorts."""
     shown, found = wanted.picks(cases), []
     for group in groups(cases, wanted.model_copy(update={"case_id": [], "search": None})):
+        group = replace(group, rows=group.rows[~np.isnan(cases.measures["idle_pct"][group.rows])])  # has a detector
         own, columns, reason = shown[group.rows], {}, _TOO_FEW if len(group.rows) < _FEWEST_CASES else None
         for name in STANDING:
             columns[name] = (values := cases.measures[name][group.rows])[own].tolist()

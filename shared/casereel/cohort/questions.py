@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from casereel.cohort import correlation, flicker, metrics, motion, paired, progress
+from casereel.cohort import correlation, flicker, metrics, motion, paired, phases, progress
 from casereel.cohort.selection import Filter, Grouping
 from casereel.cohort.snapshot import Snapshot
 from casereel.store.store import Store
@@ -51,5 +51,6 @@ QUESTIONS = {
     ),
     "paired": Question("Two models or profiles, case by case", paired.Pairing, paired.Comparison, paired.compare),
     "flicker": Question("Are the swaps real?", Grouping, flicker.SwapCheck, flicker.check_swaps),
+    "phases": Question("How long each phase lasts", phases.ByPhase, phases.PhaseSummary, phases.summarise_phases),
     "motion": Question("Path length, speed and time still", Grouping, motion.MotionSummary, motion.summarise_motion),
 }

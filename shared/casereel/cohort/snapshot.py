@@ -63,6 +63,7 @@ class Snapshot:
     by_class: Floats  # CLASS_MEASURES × classes × rows
     has_class: Flags  # classes × rows: its model could have seen it
     can_label: Flags  # classes: it is an instrument or assists
+    phases: dict[str, Floats]  # seconds, by `reviewed.LABEL` and `MODEL.LABEL`
     sheet: dict[str, Column]
     orders: dict[str, Ints] = field(default_factory=dict)  # of all rows, as they have been asked for
     _variables: dict[str, Floats] = field(default_factory=dict)
@@ -84,7 +85,7 @@ class Snapshot:
         raise UsageError(f"{name[:60]!r}: the case sheet has no such column. {known}")
 
     def variable(self, name: str) -> Floats:
-        """A case metric, a column of numbers or dates, a class for its `active_s`, or `class.measure`."""
+        """A case metric, a column of numbers or dates, a class for its `active_s`, `class.measure`, or a phase."""
         if (values := self._variables.get(name)) is None:
             values = self._variable(name)
             if len(self._variables) < 200:
@@ -94,6 +95,10 @@ class Snapshot:
     def _variable(self, name: str) -> Floats:
         if found := _among(name, list(self.measures)):
             return self.measures[found]
+        if found := _among(name, list(self.phases)):
+            return self.phases[found]
+        if name.lower().startswith("proposed."):
+            return self._proposed(name.partition(".")[2])
         label, measure = name, "active_s"
         if name not in self.classes and name.rpartition(".")[2] in (*CLASS_MEASURES, "active_pct"):
             label, _, measure = name.rpartition(".")
@@ -102,12 +107,22 @@ class Snapshot:
                 raise UsageError(f"{found}: the column holds text. Group by it instead.")
             return numbers
         if not (found := _among(label, self.classes)):
-            known = ", ".join([*self.measures, *self.classes, *self.sheet])
+            known = ", ".join([*self.measures, *self.classes, *self.phases, *self.sheet])
             raise UsageError(f"{name[:60]!r} is not one of {known}.")
         row = self.classes.index(found)
         values = self.by_class[CLASS_MEASURES.index(measure.replace("_pct", "_s")), row]
         values = 100 * values / self.measures["duration_s"] if measure == "active_pct" else values
         return np.where(self.has_class[row], values, np.nan)
+
+    def _proposed(self, label: str) -> Floats:
+        fitting = [
+            own
+            for own in self.phases
+            if not own.startswith("reviewed.") and plain(own.partition(".")[2]) == plain(label)
+        ]
+        if len(fitting) != 1:
+            raise UsageError(f"proposed.{label[:60]}: name one of {', '.join(fitting or self.phases) or 'no phases'}.")
+        return self.phases[fitting[0]]
 
 
 def _among(name: str, names: list[str]) -> str | None:

@@ -86,3 +86,9 @@ def _spread(values: Floats, weights: Floats) -> dict[str, float | None]:
     low, high = (has.sum() > 1 and resampling.interval(means)) or (None, None)
     sd = round(float(values[has].std(ddof=1)), 6) if has.sum() > 1 else None
     return {"mean": resampling.figure(means), "sd": sd, "ci_low": low, "ci_high": high}
+
+
+def majority(learned: Sequence[Ints], count: int) -> Ints:
+    """The baseline: the commonest label of the videos learned from, for each of `count` samples."""
+    labels = np.concatenate(learned)
+    return np.full(count, np.bincount(labels[labels >= 0]).argmax())

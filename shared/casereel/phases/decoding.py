@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from casereel.schema.boxes import Floats, Ints
 
@@ -45,6 +44,8 @@ class Decoder:
 
     @classmethod
     def counted(cls, examples: Sequence[Example], count: int) -> Self:
+        from scipy.ndimage import gaussian_filter1d
+
         says, follows = 1 + 30 * np.eye(count), np.full((count + 1, count + 1), _UNSEEN_CHANGE)
         place = np.full((count, _PLACES), 1e-9)
         for one in examples:
@@ -64,11 +65,14 @@ class Decoder:
         return cls(says=says, follows=follows, place=place, length=np.array([mean, spread]))
 
     def decode(self, found: Ints, step_s: float) -> Ints:
-        """The sequence of phases is found on blocks of seconds. Then the predictions alone place its boundaries."""
-        says = np.pad(self.says, ((0, 0), (0, 1)))[:, found]
-        place = self.place[:, np.arange(len(found)) * _PLACES // len(found)]
-        block = max(round(_BLOCK_S / step_s), -(-len(found) // _MOST_BLOCKS), 1)
-        scores = np.add.reduceat(says + _PLACE_WEIGHT * place, np.arange(0, len(found), block), axis=1)
+        return self.decode_scores(np.pad(self.says, ((0, 0), (0, 1)))[:, found], step_s)
+
+    def decode_scores(self, says: Floats, step_s: float) -> Ints:
+        """The sequence of phases is found on blocks of seconds. Then `says`, labels × samples, places its edges."""
+        count = says.shape[1]
+        place = self.place[:, np.arange(count) * _PLACES // count]
+        block = max(round(_BLOCK_S / step_s), -(-count // _MOST_BLOCKS), 1)
+        scores = np.add.reduceat(says + _PLACE_WEIGHT * place, np.arange(0, count, block), axis=1)
         return _aligned(self._sequence(_so_far(scores) * self.weight * step_s, block * step_s), _so_far(says))
 
     def _sequence(self, so_far: Floats, block_s: float) -> list[int]:

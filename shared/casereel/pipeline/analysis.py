@@ -13,11 +13,13 @@ import pyarrow as pa
 
 from casereel import __version__
 from casereel.detect.card import ModelCard
+from casereel.pipeline.features import Extractor
 from casereel.pipeline.method import Method
 from casereel.pipeline.source import Source
-from casereel.schema import tables
+from casereel.schema import defaults, tables
 from casereel.schema.boxes import Boxes, Floats, Ints, Singles
 from casereel.schema.errors import Outage
+from casereel.schema.names import content_key
 from casereel.store import keys
 from casereel.store.parquet import get_table, put_table
 from casereel.store.store import Store
@@ -26,15 +28,23 @@ from casereel.video.index import VideoIndex
 
 @dataclass(frozen=True, kw_only=True)
 class Chunk:
+    """The parts to compute, of detections and image features, for some frames of a recording."""
+
     source: Source
-    method: Method
+    method: Method | None
+    extractor: Extractor | None = None
     first: int
     stop: int
 
     @property
     def key(self) -> str:
-        recording_id = self.source.recording_id
-        return f"{keys.chunks(recording_id, self.method.key(recording_id))}/{self.first}.parquet"
+        """Of its detections, or empty."""
+        own = self.source.recording_id
+        return f"{keys.chunks(own, self.method.key(own))}/{self.first}.parquet" if self.method else ""
+
+    @property
+    def features_key(self) -> str:
+        return self.extractor.chunk_key(self.source.recording_id, self.first) if self.extractor else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +105,22 @@ def publish(store: Store, row: Mapping[str, object], **parts: pa.Table) -> None:
     store.insert("analyses", row, on_conflict="IGNORE")
 
 
-def merge(store: Store, chunks: Sequence[Chunk], index: VideoIndex, facts: Mapping[str, object]) -> None:
+def publish_bare(store: Store, source: Source) -> str:
+    """A recording's frames and no detections, so that its case can have phases without a detector."""
+    if not is_published(store, key := content_key(defaults.NO_DETECTOR, source.recording_id)):
+        index, nothing = source.load_index(), tables.DETECTIONS.empty_table()
+        frames = pa.table([index.start_s, index.end_s, *np.zeros((2, len(index)), bool)], schema=tables.ANALYSED_FRAMES)
+        row = {"key": key, "recording": source.recording_id, "model": defaults.NO_DETECTOR, "classes": "[]"}
+        facts = {"every_frame": False, "versions": json.dumps({"casereel": __version__}), "damage": index.damage}
+        publish(store, row | facts | {"duration_s": index.duration_s}, frames=frames, detections=nothing)
+    return key
+
+
+def merge(
+    store: Store, chunks: Sequence[Chunk], method: Method, index: VideoIndex, facts: Mapping[str, object]
+) -> None:
     """Publish a recording's chunks as one analysis, and drop them. Another run may have done so already."""
-    recording_id, method = chunks[0].source.recording_id, chunks[0].method
+    recording_id = chunks[0].source.recording_id
     key = method.key(recording_id)
     with store.lock(f"merge-{key[0]}"):
         if not is_published(store, key):

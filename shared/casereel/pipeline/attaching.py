@@ -8,7 +8,7 @@ from sqlite3 import Row
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from casereel.cases import cameras, catalog, register
+from casereel.cases import cameras, catalog
 from casereel.pipeline import finish, viewing
 from casereel.pipeline.beside import detect_beside
 from casereel.pipeline.executor import Executor
@@ -162,7 +162,7 @@ def _by_sound(store: Store, case: Row, other: Row, listener: Listener) -> tuple[
         for member in (own for own in catalog.members(store, key) if not own["error"]):
             if not member["width"]:
                 raise CasereelError(f"{member['name']}: imported detections have no sound. Give --offset.")
-            source = Source(objects=store.objects, recording_id=member["id"], file=register.last_seen(store, member))
+            source = Source.of(store, member)
             with source.file.reading():
                 parts.append(sound.onsets(source.file.path, source.load_index().stream, member["duration_s"]))
         return np.hstack(parts)

@@ -20,6 +20,7 @@ from casereel.store.store import Store
 
 _CALIBRATION_FRAMES = 100
 _TRIAL_FRAMES = 8
+_NO_CARD = "--device cuda: no NVIDIA card was found. `nvidia-smi` must list one."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +88,7 @@ class Chooser:
             return False
         if self.wish.gpu != "cpu" and not self.executor.gpu_decoders():
             if self.wish.device == "cuda":
-                raise UsageError("--device cuda: no NVIDIA card was found. `nvidia-smi` must list one.")
+                raise UsageError(_NO_CARD)
             return False
         obstacle = self._gpu_trial.obstacle
         if obstacle and self.wish.device == "cuda":
@@ -176,3 +177,19 @@ class Chooser:
 
 
 _trial = partial(remote, "casereel.pipeline.trials")
+
+
+def torch_device(executor: Executor, wish: Wish, listener: Listener) -> str:
+    """For a backbone, which has no precision to choose."""
+    if wish.device == "cpu" or (wish.device == "auto" and not executor.gpu_decoders()):
+        return "cpu"
+    if not executor.gpu_decoders():
+        raise UsageError(_NO_CARD)
+    try:
+        executor.call(remote("casereel.pipeline.worker", "usable_gpu"), gpu=True)
+    except CasereelError as error:
+        if wish.device == "cuda":
+            raise UsageError(f"--device cuda: {error}") from None
+        listener.note(f"Using the CPU: {error}")
+        return "cpu"
+    return "cuda"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from casereel.cases import catalog, register
+from casereel.cases import catalog
 from casereel.pipeline.analysis import is_published
 from casereel.pipeline.backend import Chooser, Wish
 from casereel.pipeline.detection import Job, detect
@@ -22,7 +22,7 @@ def detect_beside(
 ) -> Method:
     """Returns the method with its back end, which finds the analyses."""
     footage_s = {
-        Source(objects=store.objects, recording_id=row["id"], file=register.last_seen(store, row)): row["duration_s"]
+        Source.of(store, row): row["duration_s"]
         for key in case_keys
         for row in catalog.members(store, key)
         if not row["error"]

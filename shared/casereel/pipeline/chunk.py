@@ -1,4 +1,4 @@
-"""The chunk task: decode, detect, and write one object. The local pool and Ray both run this."""
+"""The chunk task: decode once, and write an object for each missing part. A local pool and Ray both run this."""
 
 import time
 from collections.abc import Sequence
@@ -6,7 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 
-from casereel.pipeline import sampling, worker
+import numpy as np
+
+from casereel.detect.decode import Detector
+from casereel.pipeline import features, sampling, worker
 from casereel.pipeline.analysis import Chunk, ChunkResult
 from casereel.pipeline.observer import Observer
 from casereel.schema.boxes import Singles
@@ -19,7 +22,7 @@ class _FrameLost(Exception):
 
 def detect_chunks(chunks: Sequence[Chunk], threads: int) -> None:
     """On a CPU a task is one chunk. A GPU takes many, whose decoding threads fill its batches."""
-    for _ in (_decoders(threads).map if threads > 1 else map)(_detect_chunk, chunks):
+    for _ in (_decoders(threads).map if threads > 1 else map)(_compute, chunks):
         pass
 
 
@@ -28,31 +31,45 @@ def _decoders(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def _detect_chunk(chunk: Chunk) -> None:
-    if chunk.source.objects.exists(chunk.key):
+def _compute(chunk: Chunk) -> None:
+    objects, frames = chunk.source.objects, range(chunk.first, chunk.stop)
+    method = chunk.method if chunk.method and not objects.exists(chunk.key) else None
+    extractor = chunk.extractor if chunk.extractor and not objects.exists(chunk.features_key) else None
+    if not (method or extractor):
         return
-    with worker.footage(chunk.source, chunk.method) as footage:
-        detector = worker.detector(chunk.source.objects, chunk.method, footage.letterbox)
-        started = time.perf_counter()
-        plan = sampling.plan(footage.reader.index, chunk.first, chunk.stop)
-        frames = range(chunk.first, chunk.stop)
-        observer = Observer(detector, plan)
-        try:
-            lost = (
-                _all(footage.reader, observer, frames)
-                if chunk.method.every_frame
-                else _some(footage.reader, observer, plan)
-            )
-        except _FrameLost:  # only decoding them all tells which of its neighbours are lost too
-            lost = _all(footage.reader, observer := Observer(detector, plan), frames)
-    result = ChunkResult(
+    with worker.footage(chunk.source, method) as footage:
+        index = footage.reader.index
+        plan = sampling.plan(index, chunk.first, chunk.stop)
+        wanted = features.frames_of(index, [number for number in plan.grid if number in frames]) if extractor else []
+        if method:
+            detector = worker.detector(objects, method, footage.letterbox)
+            with footage.reader.also(wanted, worker.BACKBONE_SIZE) as pictures:
+                result = _detect(footage.reader, detector, plan, frames, every_frame=method.every_frame)
+        else:
+            pictures = dict(footage.reader.pictures(wanted))
+    if method:
+        result.save(chunk, detector.card)
+    if extractor:
+        numbers = sorted(pictures)
+        values = worker.encoder(objects, extractor)([pictures[at] for at in numbers]) if numbers else np.zeros((0, 0))
+        features.save(objects, chunk.features_key, index.start_s[numbers], values.astype(np.float32))
+
+
+def _detect(
+    reader: Reader, detector: Detector, plan: sampling.Plan, frames: range, *, every_frame: bool
+) -> ChunkResult:
+    started, observer = time.perf_counter(), Observer(detector, plan)
+    try:
+        lost = _all(reader, observer, frames) if every_frame else _some(reader, observer, plan)
+    except _FrameLost:  # only decoding them all tells which of its neighbours are lost too
+        lost = _all(reader, observer := Observer(detector, plan), frames)
+    return ChunkResult(
         found={number: observer.found[number] for number in frames if number in observer.found},
         described=observer.described(frames),
         grid=[number for number in plan.grid if number in frames],
         lost=lost,
         seconds=time.perf_counter() - started,
     )
-    result.save(chunk, detector.card)
 
 
 def _all(reader: Reader, observer: Observer, frames: range) -> list[int]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import batched
 
-from casereel.pipeline import analysis, sampling
+from casereel.pipeline import analysis, features, sampling
 from casereel.pipeline.analysis import Chunk
 from casereel.pipeline.executor import Executor, Task, remote
+from casereel.pipeline.features import Extractor
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.method import Method
 from casereel.pipeline.source import Source
@@ -22,11 +23,18 @@ class Job:
     """One recording to analyse."""
 
     source: Source
-    method: Method
-    facts: dict[str, object]  # for its row in the catalog
+    method: Method | None = None  # if it lacks detections
+    extractor: Extractor | None = None  # if it lacks features
+    facts: dict[str, object] = field(default_factory=dict)  # for its row in the catalog
     chunks: list[Chunk] = field(default_factory=list)
     todo_s: dict[Chunk, float] = field(default_factory=dict)  # the chunks still to do, and their lengths
     error: CasereelError | None = None
+
+    @property
+    def uses_torch(self) -> bool:
+        if self.method:
+            return self.method.backend.engine == "torch"
+        return bool(self.extractor and self.extractor.device != "cpu")
 
 
 def detect(store: Store, jobs: Sequence[Job], executor: Executor, listener: Listener) -> Iterator[Job]:
@@ -36,11 +44,12 @@ def detect(store: Store, jobs: Sequence[Job], executor: Executor, listener: List
     kept = sum(len(job.chunks) - len(job.todo_s) for job in jobs)
     if kept:
         listener.note(f"Resuming: {kept} of {sum(len(job.chunks) for job in jobs)} chunks are done already.")
-    listener.begin("Detecting", sum(sum(job.todo_s.values()) for job in jobs))
+    activity = "Detecting" if any(job.method for job in jobs) else "Computing features"
+    listener.begin(activity, sum(sum(job.todo_s.values()) for job in jobs))
 
     yield from (_conclude(store, job) for job in jobs if not job.todo_s)
     for gpu in (True, False):
-        own = [job for job in jobs if (job.method.backend.engine == "torch") == gpu and job.todo_s]
+        own = [job for job in jobs if job.uses_torch == gpu and job.todo_s]
         # Twice as many threads as cores keep the cores decoding while a batch is on the card.
         threads = min(2 * (executor.gpu_decoders() or executor.cores), _MAX_GPU_THREADS) if gpu and own else 1
         for (job, chunks), outcome in executor.stream(_tasks(own, threads), gpu=gpu):
@@ -59,13 +68,15 @@ def _plan(store: Store, job: Job) -> None:
     recording_id = job.source.recording_id
     try:
         index = job.source.load_index()
-        done = store.objects.keys(keys.chunks(recording_id, job.method.key(recording_id)))
+        parts = job.method and job.method.key(recording_id), job.extractor and job.extractor.backbone
+        done = {key for part in parts if part for key in store.objects.keys(keys.chunks(recording_id, part))}
     except CasereelError as error:
         job.error = error
         return
     for first, stop in sampling.chunk_bounds(index):
-        job.chunks.append(chunk := Chunk(source=job.source, method=job.method, first=first, stop=stop))
-        if chunk.key not in done:
+        chunk = Chunk(source=job.source, method=job.method, extractor=job.extractor, first=first, stop=stop)
+        job.chunks.append(chunk)
+        if {chunk.key, chunk.features_key} - {""} - done:
             job.todo_s[chunk] = float(index.end_s[stop - 1] - index.start_s[first])
 
 
@@ -79,7 +90,11 @@ def _tasks(jobs: Sequence[Job], threads: int) -> Iterator[tuple[tuple[Job, Seque
 def _conclude(store: Store, job: Job) -> Job:
     if not job.error:
         try:
-            analysis.merge(store, job.chunks, job.source.load_index(), job.facts)
+            if job.method:
+                analysis.merge(store, job.chunks, job.method, job.source.load_index(), job.facts)
+            if job.extractor:
+                chunk_keys = [chunk.features_key for chunk in job.chunks]
+                features.merge(store, job.source.recording_id, job.extractor.backbone, chunk_keys)
         except CasereelError as error:
             job.error = error
     return job

@@ -8,9 +8,11 @@ from dataclasses import asdict, astuple
 from casereel.cases import cameras, catalog, corrections, marks, queue
 from casereel.cases.cameras import Camera
 from casereel.cases.marks import Marks
+from casereel.pipeline import phasing
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.result import compute
 from casereel.pipeline.viewing import Makings, analyses_of, makings_of, profile_of, require_fitted
+from casereel.schema.defaults import NO_DETECTOR
 from casereel.schema.errors import CasereelError
 from casereel.schema.names import content_key
 from casereel.schema.profile import Profile
@@ -47,13 +49,18 @@ def finish_case(store: Store, key: str, profile: Profile | None = None, chosen: 
 
 
 def finish_or_queue(store: Store, key: str) -> None:
-    """After regrouping. A case that still needs detection goes back into the service's queue, if it came from there."""
-    if not finish_case(store, key) and (order := queue.last_order(store, key)):
+    """After regrouping. A case that still needs its video goes back into the service's queue, if it came from there."""
+    is_whole = finish_case(store, key) and not (
+        (case := catalog.case(store, key)) and phasing.lacks_features(store, case)
+    )
+    if not is_whole and (order := queue.last_order(store, key)):
         queue.add(store, key, order)
 
 
 def have_one_model(analyses: Iterable[sqlite3.Row]) -> bool:
-    return len({(row["model_id"], row["imgsz"], row["preprocess"]) for row in analyses}) <= 1
+    return (
+        len({(row["model_id"], row["imgsz"], row["preprocess"], row["model"] == NO_DETECTOR) for row in analyses}) <= 1
+    )
 
 
 def tell_losses(store: Store, key: str, listener: Listener) -> None:
@@ -82,40 +89,46 @@ def _keep(store: Store, key: str, makings: Makings) -> None:
 def _publish(store: Store, case: sqlite3.Row, makings: Makings) -> bool:
     """False if another process changed the case meanwhile."""
 
-    def state() -> tuple[Marks, list[Correction], list[Camera]]:
+    def state() -> tuple[Marks, list[Correction], list[Camera], phasing.Plan]:
         return (
             marks.of_case(store, case["key"]),
             corrections.with_cameras(store, case["key"]),
             cameras.of_case(store, case["key"]),
+            phasing.Plan.of(store, case["key"], makings.analyses),
         )
 
     profile, members, first = makings.profile, makings.members, next(iter(makings.analyses.values()))
-    marked, corrected, _ = before = state()
-    content = content_key(RULES_VERSION, makings.facts, asdict(marked), list(map(astuple, corrected)))
+    marked, corrected, _, phases = before = state()
+    content = content_key(RULES_VERSION, makings.facts, asdict(marked), list(map(astuple, corrected)), phases.facts)
     timeline_key = keys.timeline_folder(first["recording"], content)
 
     def current() -> sqlite3.Row | None:
         query = "SELECT id FROM runs JOIN cases ON run = id WHERE (key, timeline, model, runs.profile) = (?, ?, ?, ?)"
         return store.row(query, case["key"], timeline_key, first["model"], profile.name)
 
-    rows = {} if current() else compute(store, timeline_key, makings, marked, corrected)
+    rows = {}
+    if not current():
+        rows = compute(store, timeline_key, makings, marked, corrected, phases.tracks(store, case, makings.analyses))
     with store.transaction():
         if [row["id"] for row in catalog.members(store, case["key"])] != [row["id"] for row in members]:
             return False
-        if state() != before or cameras.main_of(store, case["key"]):
+        if not catalog.case(store, case["key"]) or state() != before or cameras.main_of(store, case["key"]):
             return False
         if same := current():
             run = same["id"]
         elif not rows:
             return False
         else:
-            run = store.insert("runs", rows.pop("runs")[0] | {"case_key": case["key"]})
+            whose = {"case_key": case["key"], "phase_model": phases.model, "proposal": phases.proposal}
+            run = store.insert("runs", rows.pop("runs")[0] | whose)
             for table, values in rows.items():
                 for row in values:
                     store.insert(table, row | {"run": run})
             for row in rows["run_instruments"]:
                 if row["role"] != "transition":
                     store.insert("labels", {"name": row["class_name"]}, on_conflict="IGNORE")
+            if listed := [row["label"] for row in rows["run_phase_metrics"] if row["level"] == "phase"]:
+                store.remember("phases", list(dict.fromkeys([*(store.setting("phases") or ()), *listed])))
         _keep(store, case["key"], makings)
         store.rows(
             "UPDATE cases SET (run, status, error) = (SELECT id, status, error FROM runs WHERE id = ?) WHERE key = ?",

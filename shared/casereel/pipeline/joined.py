@@ -127,9 +127,10 @@ def _losses(analysis: sqlite3.Row, start_s: Floats, end_s: Floats) -> list[str]:
     """One sentence on what a recording lacks, or none."""
     gaps_s = start_s - np.append(0, end_s[:-1])
     causes = [analysis["damage"]] if analysis["damage"] else []
+    is_video = analysis["model_id"] or analysis["model"] == defaults.NO_DETECTOR
     if (lost_s := gaps_s.sum() + (0 if causes else analysis["duration_s"] - end_s[-1])) > 0.001:
         first_s = np.append(0, end_s)[np.append(gaps_s > 1e-5, True).argmax()]
-        fate = "cannot be read" if analysis["model_id"] else "has no rows"
+        fate = "cannot be read" if is_video else "has no rows"
         causes.insert(0, f"{clock_text(lost_s)} of it {fate}, first at {clock_text(first_s)}")
-    advice = "Copy it from the camera again." if analysis["model_id"] else "An empty frame needs a row with its time."
+    advice = "Copy it from the camera again." if is_video else "An empty frame needs a row with its time."
     return [f"{', and '.join(causes)}. {advice}"] if causes else []

@@ -1,4 +1,4 @@
-"""Rebuilding timelines with another profile, from the boxes that are stored."""
+"""Rebuilding timelines with another profile or phase model, from the boxes and features that are stored."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -6,16 +6,19 @@ from contextlib import suppress
 
 from casereel.cases import catalog
 from casereel.detect.card import ModelCard
-from casereel.pipeline import finish, viewing
+from casereel.pipeline import features, finish, phase_models, phasing, viewing
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.method import Method
 from casereel.schema.errors import CasereelError, UsageError, about
 from casereel.schema.profile import Profile
+from casereel.schema.workflow import Phasing
 from casereel.store import keys
 from casereel.store.store import Store
 
 
-def resmooth(store: Store, case_ids: Sequence[str], profile: Profile | None, listener: Listener) -> list[str]:
+def resmooth(
+    store: Store, case_ids: Sequence[str], profile: Profile | None, listener: Listener, phases: Phasing | None = None
+) -> list[str]:
     """The cases named, or every analysed one. The profile is checked against them all before any is changed."""
     everything = "SELECT * FROM cases WHERE key IN (SELECT case_key FROM recordings WHERE analysis NOT NULL)"
     everything += " AND status != 'camera'"  # another camera has a profile of its own
@@ -37,9 +40,19 @@ def resmooth(store: Store, case_ids: Sequence[str], profile: Profile | None, lis
             with suppress(UsageError):  # classes of different cases need not fit together
                 listener.note(profile.describe_roles(classes))
 
+    if phases and phases.model:
+        model = phase_models.require(store, "phases", phases.model)
+        for case in cases:
+            phasing.require_instruments(model, viewing.classes_of(analyses[case["key"]].values()))
+            if features.lacking(store.objects, catalog.members(store, case["key"]), model["backbone"]):
+                raise UsageError(
+                    f"{case['case_id']}: it has no features from {model['backbone']}. That needs the video: use `run`."
+                )
     listener.begin("Smoothing", len(cases))
     for case in cases:
         try:
+            if phases:
+                phasing.keep(store, case["key"], phases)
             if not analyses[case["key"]] or not finish.finish_case(store, case["key"], profile):
                 listener.problem(f"{case['case_id']}: not all of it has been analysed. Use `run`.")
         except CasereelError as error:

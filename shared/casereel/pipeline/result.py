@@ -14,18 +14,26 @@ from casereel.pipeline.viewing import Makings, load
 from casereel.schema import defaults
 from casereel.schema.errors import clock_text
 from casereel.schema.spans import Correction, Span
+from casereel.schema.workflow import Layer
 from casereel.store import keys
 from casereel.store.parquet import put_table
 from casereel.store.store import Store
 from casereel.timeline.build import build_timeline
+from casereel.timeline.clock import Clock
 from casereel.timeline.measure import Labelled
 from casereel.timeline.motion import measure_motion
+from casereel.timeline.phases import Track
 
 type Row = dict[str, object]
 
 
 def compute(
-    store: Store, timeline_key: str, makings: Makings, marks: Marks, corrections: Sequence[Correction]
+    store: Store,
+    timeline_key: str,
+    makings: Makings,
+    marks: Marks,
+    corrections: Sequence[Correction],
+    tracks: Mapping[Layer, Track],
 ) -> dict[str, list[Row]]:
     """Write the timeline's objects, and return the catalog's rows for it, by table."""
     started, profile, rules, analyses = time.perf_counter(), makings.profile, makings.rules, makings.analyses.values()
@@ -75,8 +83,9 @@ def compute(
         "frame_count": len(clock),
         "inferred_count": int(joined.inferred.sum()),
     }
-    return {
-        "runs": [run | asdict(timeline.metrics)],
+    has_detector = shared("model") != defaults.NO_DETECTOR
+    return _phases(tracks, clock, window, timeline.labelled if has_detector else None) | {
+        "runs": [run | (asdict(timeline.metrics) if has_detector else {})],
         "run_parts": joined.parts,
         "run_cameras": [
             part
@@ -87,7 +96,7 @@ def compute(
         ],
         "run_thresholds": [{"class_name": rule.name, "threshold": rule.threshold} for rule in rules],
         "run_instruments": [asdict(instrument) for instrument in timeline.instruments],
-        "run_segments": list(_segments(joined, timeline.labelled, marks.segments)),
+        "run_segments": list(_segments(joined, timeline.labelled if has_detector else None, marks.segments)),
         "run_motion": [asdict(motion) for motion in motions],
         "run_flicker": [{name: json.dumps(value) for name, value in asdict(timeline.flicker).items()}],
     }
@@ -100,9 +109,24 @@ def _edges_s(joined: Joined, span: Span) -> tuple[float, float]:
     return start_s, joined.duration_s if span.high >= joined.duration_s else float(joined.clock.end_s[frames.stop - 1])
 
 
-def _segments(joined: Joined, labelled: Labelled, segments: Mapping[str, Span]) -> Iterator[Row]:
+def _segments(joined: Joined, labelled: Labelled | None, segments: Mapping[str, Span]) -> Iterator[Row]:
     for name, span in segments.items():
         if (frames := joined.clock.frames_in(span)).start < frames.stop:
             start_s, end_s = _edges_s(joined, span)
-            metrics = json.dumps(asdict(labelled.within(frames).metrics()))
+            metrics = json.dumps(asdict(labelled.within(frames).metrics()) if labelled else {})
             yield {"segment": name, "start_s": start_s, "end_s": end_s, "metrics": metrics}
+
+
+def _phases(
+    tracks: Mapping[Layer, Track], clock: Clock, window: slice, instruments: Labelled | None
+) -> dict[str, list[Row]]:
+    rows: dict[str, list[Row]] = {"run_phases": [], "run_doubts": [], "run_phase_metrics": []}
+    for level, track in tracks.items():
+        phased = track.on(clock)
+        rows["run_phases"] += [own | {"level": level} for own in phased.segments()]
+        rows["run_doubts"] += [{"level": level, "start_s": low, "end_s": high} for low, high in phased.doubts()]
+        for place, (figures, used) in enumerate(
+            phased.metrics(level, window, instruments) if level != "outside" else ()
+        ):
+            rows["run_phase_metrics"].append(asdict(figures) | {"place": place, "instruments": json.dumps(used)})
+    return rows

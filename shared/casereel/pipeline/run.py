@@ -8,7 +8,7 @@ from pathlib import Path
 from casereel.cases import catalog, regroup
 from casereel.cases.chapters import recording_order
 from casereel.cases.files import RECORDING_SUFFIXES, File, find_files
-from casereel.pipeline import sheets, viewing
+from casereel.pipeline import phase_models, phasing, sheets, viewing
 from casereel.pipeline.analyser import Analyser, Request
 from casereel.pipeline.executor import Executor
 from casereel.pipeline.intake import take_in
@@ -29,8 +29,10 @@ def run(
     once_grouped: Callable[[], None] = lambda: None,
 ) -> list[str]:
     """Returns the keys of the cases that the paths belong to. An input that fails goes to `listener.problem`."""
-    model = request.model
-    if request.profile:
+    if request.phasing and request.phasing.model and request.model:
+        facts = phase_models.require(store, "phases", request.phasing.model)
+        phasing.require_instruments(facts, request.model.card.classes)
+    if request.profile and (model := request.model):
         request.profile.require_classes(model.card.classes, model.name)
         request.profile.rules(model.card.classes)
         viewing.require_fitted(store, request.profile)

@@ -13,8 +13,11 @@ from casereel.detect import nvidia
 from casereel.detect.card import ModelCard
 from casereel.detect.decode import Detector, Engine
 from casereel.detect.letterbox import Letterbox
+from casereel.phases.encoder import Encoder, on_cpu, on_device
+from casereel.pipeline.features import Extractor
 from casereel.pipeline.method import Backend, Method
 from casereel.pipeline.source import Source
+from casereel.schema import defaults
 from casereel.schema.errors import Fault
 from casereel.store import keys
 from casereel.store.objects import Objects
@@ -24,6 +27,7 @@ from casereel.video.reader import Reader
 cv2.setNumThreads(1)
 _loading = threading.Lock()
 _own = threading.local()
+BACKBONE_SIZE = defaults.BACKBONE_PX, defaults.BACKBONE_PX
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +39,11 @@ class Footage:
 
 
 @contextmanager
-def footage(source: Source, method: Method) -> Iterator[Footage]:
-    """Each thread has its own. It stays open, because opening a long MP4 costs as much as a few inferences."""
+def footage(source: Source, method: Method | None) -> Iterator[Footage]:
+    """Each thread has its own. It stays open, because opening a long MP4 costs as much as a few inferences.
+
+    Without a method, the pictures are for a backbone.
+    """
     try:
         with source.file.reading():
             yield _open(source, method)
@@ -45,15 +52,19 @@ def footage(source: Source, method: Method) -> Iterator[Footage]:
         raise
 
 
-def _open(source: Source, method: Method) -> Footage:
-    wanted = (source, method.model_id, method.imgsz)
+def _open(source: Source, method: Method | None) -> Footage:
+    wanted = (source, method and (method.model_id, method.imgsz))
     if getattr(_own, "wanted", None) != wanted:
         index = _index(source)
-        stride = max(_card(source.objects, method.model_id).strides)
-        letterbox = Letterbox.fit(index.display.width, index.display.height, imgsz=method.imgsz, stride=stride)
+        displayed = index.display.width, index.display.height
+        letterbox = Letterbox(displayed=displayed, scaled=BACKBONE_SIZE, padded=BACKBONE_SIZE)
+        if method:
+            stride = max(_card(source.objects, method.model_id).strides)
+            letterbox = Letterbox.fit(*displayed, imgsz=method.imgsz, stride=stride)
         if hasattr(_own, "footage"):
             _own.footage.reader.close()
-        _own.footage = Footage(reader=Reader(source.file.path, index, letterbox.scaled), letterbox=letterbox)
+        reader = Reader(source.file.path, index, letterbox.scaled, is_exact=bool(method))
+        _own.footage = Footage(reader=reader, letterbox=letterbox)
         _own.wanted = wanted
     result: Footage = _own.footage
     return result
@@ -65,6 +76,11 @@ def detector(objects: Objects, method: Method, letterbox: Letterbox) -> Detector
     return Detector(
         engine=engine, card=_card(objects, method.model_id), letterbox=letterbox, preprocess=method.preprocess
     )
+
+
+def encoder(objects: Objects, extractor: Extractor) -> Encoder:
+    with _loading:
+        return _encoder(objects, extractor)
 
 
 @cache
@@ -104,3 +120,14 @@ def _engine(objects: Objects, model_id: str, backend: Backend) -> Engine:
 
     converted = objects.get(keys.converted(model_id, backend.precision))
     return CpuEngine(converted, backend.precision, _card(objects, model_id).reach)
+
+
+@lru_cache(1)
+def _encoder(objects: Objects, extractor: Extractor) -> Encoder:
+    def part(file: str) -> bytes:
+        return objects.get(keys.backbone(extractor.backbone, file))
+
+    if extractor.device == "cpu":
+        return on_cpu(part("openvino.zip"))
+    usable_gpu()
+    return on_device(part("config.json"), part("model.safetensors"), extractor.device)

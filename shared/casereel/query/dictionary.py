@@ -5,7 +5,7 @@ from typing import Any
 
 import duckdb
 
-from casereel.query.views import VIEWS, sheet_columns
+from casereel.query.views import VIEWS, phase_columns, sheet_columns
 from casereel.store.store import Store
 
 HEADER = ("column", "type", "meaning")
@@ -20,6 +20,9 @@ ROW_OF = {
     "instrument_metrics": "finished case and class",
     "segment_metrics": "segment of a finished case",
     "motion": "finished case, class and point",
+    "phases": "stretch with one phase or step",
+    "phase_metrics": "finished case, and phase or step of its workflow",
+    "phase_instruments": "finished case, phase or step, and instrument that is used in it",
     "corrections": "stretch that a person has labelled or reviewed; later ones lie over earlier ones",
     "runs": "result of a case, earlier ones too",
 }
@@ -28,7 +31,7 @@ MEANINGS = {
     "case_id": "The case's name, or its pseudonym",
     "status": "queued, running, done, partial or failed; camera for one that is now another case's camera",
     "error": "Why it is partial or failed",
-    "duration_s": "Length in seconds. Beside metrics, that of the window or segment which they cover.",
+    "duration_s": "Length in seconds. Beside metrics, that of the window, segment or phase which they cover.",
     "missing_s": "Seconds of the recordings that could not be read",
     "frame_count": "Frames that could be read",
     "width": "Of the picture as a player shows it, in pixels",
@@ -47,12 +50,18 @@ MEANINGS = {
     "frame_index": "The frame's number in its case, from 0",
     "inferred": "The detector saw this frame",
     "raw_label": "The label before smoothing. Empty on a skipped frame.",
-    "label": "A class's name, transition or unlabelled",
-    "confidence": "The detector's, from 0 to 1",
+    "label": "A class's name, transition or unlabelled. Beside a level, that of a phase or step.",
+    "confidence": "The detector's, or the phase model's, from 0 to 1",
     "camera": "The camera that saw it, or that decided the label",
     "uncorrected_label": "The label before any person's correction",
     "corrected": "A person changed some of it",
-    "reviewed": "A person has marked all of it as reviewed",
+    "reviewed": "A person has marked all of it as reviewed. Beside a duration: all of its level in that case.",
+    "level": "phase or step. For a correction, also instrument or outside.",
+    "phase_model": "The model that proposed the phases",
+    "phases_reviewed": "A person has reviewed all its phases. Otherwise their durations are a proposal.",
+    "phase_review_s": "Seconds that people have spent correcting its phases on the case page",
+    "segment_count": "Stretches that it consists of",
+    "instrument_s": "Seconds of it in which an instrument is the label",
     "corrected_pct": "Percentage of the time whose label a person has changed",
     "reviewed_pct": "Percentage of the time that is marked as reviewed",
     "author": "Who made it",
@@ -113,7 +122,8 @@ MEANINGS = {
 
 def describe(store: Store, columns: Iterable[tuple[str, object]]) -> list[tuple[str, str, str]]:
     """`columns` are names and types. A query's own column can bear a view's name, and then gets that one's meaning."""
-    meanings = MEANINGS | dict.fromkeys(sheet_columns(store), "From the case sheet")
+    phases = {column: f"Seconds in the phase {label}" for label, column in phase_columns(store).items()}
+    meanings = MEANINGS | phases | dict.fromkeys(sheet_columns(store), "From the case sheet")
     return [(name, str(kind), meanings.get(name, "Computed by the query")) for name, kind in columns]
 
 

@@ -28,3 +28,10 @@ def table_of(store: Store, run: int, name: str) -> list[dict[str, Any]]:
     """`bouts` or `heat`."""
     ((folder,),) = store.rows("SELECT timeline FROM runs WHERE id = ?", run)
     return get_table(store.objects, keys.timeline(folder, name)).to_pylist()
+
+
+def phases_of(store: Store, run: int, level: str) -> list[dict[str, Any]]:
+    """With the unlabelled stretches between them."""
+    return list(
+        map(dict, store.rows("SELECT * FROM run_phases WHERE (run, level) = (?, ?) ORDER BY start_s", run, level))
+    )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from casereel.schema import defaults
 from casereel.schema.cells import typed
-from casereel.schema.metrics import CaseMetrics, InstrumentMetrics, Motion
+from casereel.schema.metrics import CaseMetrics, InstrumentMetrics, Motion, PhaseMetrics
 from casereel.store import keys
 from casereel.store.objects import Folder
 from casereel.store.store import Store
@@ -16,7 +16,7 @@ from casereel.store.store import Store
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_SQL_TYPES = {float: "DOUBLE", int: "BIGINT", str: "VARCHAR"}
+_SQL_TYPES = {bool: "BOOL", float: "DOUBLE", int: "BIGINT", str: "VARCHAR"}
 _CURRENT = "cases JOIN runs ON runs.id = cases.run"
 
 
@@ -33,20 +33,31 @@ def sheet_columns(store: Store) -> dict[str, str]:
     return store.setting("sheet_columns") or {}
 
 
+def phase_columns(store: Store) -> dict[str, str]:
+    """For each phase that some case has, the column of `case_metrics` that holds its seconds."""
+    return {label: f"phase_{'_'.join(re.findall(r'\w+', label.lower()))}_s" for label in store.setting("phases") or ()}
+
+
 @dataclass(frozen=True)
 class CatalogView:
     columns: Mapping[str, str]
     source: str  # what follows FROM, in SQLite
     has_sheet: bool = False  # the source has a column `sheet`, whose cells follow the others
+    has_phases: bool = False  # and a column `phase_seconds`
 
     def all_columns(self, store: Store) -> Mapping[str, str]:
-        return {**self.columns, **(sheet_columns(store) if self.has_sheet else {})}
+        phases = dict.fromkeys(phase_columns(store).values() if self.has_phases else (), "DOUBLE")
+        return {**self.columns, **phases, **(sheet_columns(store) if self.has_sheet else {})}
 
     def rows(self, store: Store, rest: str = "", *values: object) -> list[dict[str, Any]]:
         """`rest` is SQLite's WHERE, LIMIT and so on."""
         kinds = sheet_columns(store) if self.has_sheet else {}
-        select = ", ".join([*self.columns, *["sheet"] * bool(kinds)])
+        phases = phase_columns(store) if self.has_phases else {}
+        select = ", ".join([*self.columns, *["phase_seconds"] * bool(phases), *["sheet"] * bool(kinds)])
         rows = list(map(dict, store.rows(f"SELECT {select} FROM {self.source} {rest}", *values)))
+        for row in rows if phases else ():
+            seconds = json.loads(row.pop("phase_seconds"))
+            row |= dict.fromkeys(phases.values()) | {phases[label]: value for label, value in seconds.items()}
         for row in rows if kinds else ():
             cells = json.loads(row.pop("sheet"))
             row |= {name: typed(kind, cells[name]) if name in cells else None for name, kind in kinds.items()}
@@ -128,6 +139,7 @@ _OWN = "FROM recordings WHERE case_key = key AND position NOT NULL"
 _START = f"""(SELECT total(duration_s) {_OWN} AND position < (
                   SELECT position FROM recordings WHERE id = ifnull(own.copy_of, own.id)))"""
 
+_PHASES = "FROM run_phase_metrics WHERE (run, level) = (runs.id, 'phase')"
 CASES = CatalogView(
     _columns(
         """case_id VARCHAR; status VARCHAR; error VARCHAR; duration_s DOUBLE; missing_s DOUBLE; frame_count BIGINT;
@@ -152,9 +164,27 @@ RECORDINGS = CatalogView(
         WHERE position NOT NULL ORDER BY case_id, position)""",
 )
 CASE_METRICS = CatalogView(
-    _columns("case_id VARCHAR; model VARCHAR; profile VARCHAR; duration_s DOUBLE") | _columns_of(CaseMetrics),
-    f"(SELECT case_id, sheet, runs.* FROM {_CURRENT} WHERE cases.status = 'done' ORDER BY case_id)",
+    _columns("case_id VARCHAR; model VARCHAR; profile VARCHAR; duration_s DOUBLE")
+    | _columns_of(CaseMetrics)
+    | _columns("phase_model VARCHAR; phases_reviewed BOOL; phase_review_s DOUBLE"),
+    f"""(SELECT case_id, sheet, runs.*, (SELECT reviewed {_PHASES}) AS phases_reviewed,
+                (SELECT json_group_object(label, duration_s) {_PHASES}) AS phase_seconds,
+                (SELECT sum(review_s) FROM recordings WHERE case_key = key) AS phase_review_s
+         FROM {_CURRENT} WHERE cases.status = 'done' ORDER BY case_id)""",
     has_sheet=True,
+    has_phases=True,
+)
+PHASES = CatalogView(
+    _columns(
+        "case_id VARCHAR; level VARCHAR; label VARCHAR; start_s DOUBLE; end_s DOUBLE; reviewed BOOL; confidence DOUBLE"
+    ),
+    f"""(SELECT * FROM cases JOIN run_phases USING (run) WHERE level != 'outside' AND label != '{defaults.UNLABELLED}'
+         ORDER BY case_id, level, start_s)""",
+)
+PHASE_METRICS = CatalogView(
+    {"case_id": "VARCHAR", "phase_model": "VARCHAR"} | _columns_of(PhaseMetrics),
+    f"""(SELECT case_id, phase_model, own.* FROM {_CURRENT} JOIN run_phase_metrics AS own USING (run)
+         WHERE cases.status = 'done' ORDER BY case_id, level, place)""",
 )
 SEGMENT_METRICS = CatalogView(
     _columns("case_id VARCHAR; segment VARCHAR; start_s DOUBLE; end_s DOUBLE; duration_s DOUBLE")
@@ -199,12 +229,20 @@ VIEWS: dict[str, CatalogView | _ObjectView] = {
     "instrument_metrics": INSTRUMENT_METRICS,
     "segment_metrics": SEGMENT_METRICS,
     "motion": MOTION,
+    "phases": PHASES,
+    "phase_metrics": PHASE_METRICS,
+    "phase_instruments": CatalogView(
+        _columns("case_id VARCHAR; level VARCHAR; label VARCHAR; reviewed BOOL; class_name VARCHAR; active_s DOUBLE"),
+        """(SELECT case_id, level, label, reviewed, used.key AS class_name, value AS active_s
+            FROM cases JOIN run_phase_metrics USING (run), json_each(instruments) AS used
+            WHERE status = 'done' ORDER BY case_id, level, place, class_name)""",
+    ),
     "corrections": CatalogView(
         _columns(
             """case_id VARCHAR; recording_id VARCHAR; start_s DOUBLE; end_s DOUBLE; label VARCHAR; reviewed BOOL;
-               author VARCHAR; made_at TIMESTAMP"""
+               level VARCHAR; author VARCHAR; made_at TIMESTAMP"""
         ),
-        f"""(SELECT case_id, recording AS recording_id, label, is_reviewed AS reviewed, author, at AS made_at,
+        f"""(SELECT case_id, recording AS recording_id, level, label, is_reviewed AS reviewed, author, at AS made_at,
                     round(start_s + {_START}, 6) AS start_s, round(end_s + {_START}, 6) AS end_s
              FROM corrections JOIN recordings AS own ON own.id = recording JOIN cases ON key = case_key
              WHERE NOT is_undone ORDER BY corrections.id)""",
@@ -216,7 +254,7 @@ VIEWS: dict[str, CatalogView | _ObjectView] = {
                imgsz BIGINT; every_frame BOOL; device VARCHAR; precision VARCHAR; precision_check VARCHAR;
                detect_s DOUBLE; smooth_s DOUBLE; window_start_s DOUBLE; window_end_s DOUBLE;
                duration_s DOUBLE; missing_s DOUBLE; frame_count BIGINT;
-               inferred_count BIGINT"""
+               inferred_count BIGINT; phase_model VARCHAR"""
         )
         | _columns_of(CaseMetrics),
         """(SELECT case_id, id AS run_id, id IS run AS is_current, runs.*

@@ -59,7 +59,8 @@ class Known:
 def load(store: Store, wanted: Wanted, note: Callable[[str], None]) -> list[Known]:
     files = dict(files_by_case(store, wanted.files))
     query = """SELECT DISTINCT cases.* FROM corrections JOIN recordings ON recordings.id = recording
-               JOIN cases ON key = case_key WHERE is_reviewed AND NOT is_undone AND run ORDER BY case_id"""
+               JOIN cases ON key = case_key WHERE is_reviewed AND NOT is_undone AND run
+               AND level = 'instrument' ORDER BY case_id"""
     cases = [catalog.case_named(store, name) for name in dict.fromkeys(wanted.cases or files)] or store.rows(query)
     if not cases:
         raise UsageError("No case has a reviewed stretch. Review some on the case page, or give files of truth.")

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from casereel.cases import cameras, catalog
-from casereel.cohort import correlation, flicker, metrics, motion, progress
+from casereel.cohort import correlation, flicker, metrics, motion, phases, progress
 from casereel.cohort.correlation import Correlating
 from casereel.cohort.selection import Group, Grouping, groups
 from casereel.cohort.snapshot import Snapshot
@@ -54,6 +54,9 @@ class Cohorts:
         whole = Grouping(pool=True)
         parts: dict[str, Any] = {"pool": True, "group_by": self.wanted.group_by}
         figures = {name: values[rows] for name, values in cases.measures.items()}
+        phased = {"phases": phases.summarise_phases(store, cases, phases.ByPhase(**parts))}
+        if np.isnan(figures["coverage_pct"]).any():  # without a detector
+            return phased | {"group": group, "figures": figures, "overall": None}
         variables = [*metrics.USUAL, *["raw_swap_count"] * bool(np.isfinite(figures["raw_swap_count"]).any())]
         standings = {one.case_id: one for one in progress.standings(cases, whole)}
         listed = [row | {"_standing": standings[row["case_id"]]} for row in metrics.rows(cases, rows, _LISTED)]
@@ -68,7 +71,7 @@ class Cohorts:
             curves = progress.learn(
                 cases, progress.Learning(**parts, order_by=self.wanted.order_by, variable=self.wanted.curve_of)
             )
-        return {
+        return phased | {
             "group": group,
             "figures": figures,
             "corrected": int((figures["corrected_pct"] > 0).sum()),
@@ -130,9 +133,14 @@ def case_contents(store: Store, cases: Snapshot, case_id: str) -> dict[str, Any]
                 run["id"],
             ),
             "others": {
-                name: run[f"{name}_pct"] * run["duration_s"] / 100
+                name: (run[f"{name}_pct"] or 0) * run["duration_s"] / 100
                 for name in (defaults.TRANSITION, defaults.UNLABELLED)
             },
+            "phases": store.rows(
+                "SELECT * FROM run_phase_metrics WHERE run = ? AND duration_s ORDER BY level, place", run["id"]
+            ),
+            "phase_stretches": timelines.phases_of(store, run["id"], "phase"),
+            "review_s": store.rows("SELECT sum(review_s) FROM recordings WHERE case_key = ?", case["key"])[0][0],
             "standing": next(iter(standing), None),
             "flicker": flicker.evidence(store, [run["id"]]),
             "motion": store.rows(

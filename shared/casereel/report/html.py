@@ -1,5 +1,6 @@
 """Rendering templates. Everything in them is escaped, unless a plot made it."""
 
+import json
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -69,6 +70,7 @@ def environment(*folders: Path) -> jinja2.Environment:
         "lasting": _lasting,
         "clock": clock_text,
         "cell": _cell,
+        "from_json": json.loads,
         "array": lambda values: np.array(list(values), float),
         "figure": lambda value, name: _lasting(value) if name.endswith("_s") else _number(value),
         "named": _title,

@@ -68,6 +68,18 @@ def _x_axis(axis: _Axis, title: str, height: float) -> list[Markup]:
     return [*parts, _tag('<text class="title" x="{}" y="{}" text-anchor="middle">{}</text>', middle, height - 6, title)]
 
 
+def _frame(across: _Axis, up: _Axis, x_title: str, y_title: str) -> list[Markup]:
+    line = '<path class="grid" d="M{0} {1}H{2}"/><text x="{3}" y="{1}" dy="4" text-anchor="end">{4}</text>'
+    parts = _x_axis(across, x_title, _HEIGHT)
+    parts += [_tag(line, _LEFT, up.at(tick), across.end, _LEFT - 6, up.show(tick)) for tick in up.ticks]
+    title = '<text class="title" transform="rotate(-90)" x="{}" y="2" text-anchor="middle">{}</text>'
+    return [*parts, _tag(title, -(_HEIGHT - _BOTTOM + _TOP) / 2, y_title)]
+
+
+def _framed(title: str, parts: Sequence[Markup]) -> Markup:
+    return _svg(title, _WIDTH + 12, _HEIGHT, [_tag('<g transform="translate(12)">{}</g>', Markup().join(parts))])
+
+
 def scatter(
     x: Floats, y: Floats, x_title: str, y_title: str, *, clocks: str = "", joined: bool = False, peak: int | None = None
 ) -> Markup:
@@ -78,11 +90,7 @@ def scatter(
     y = y[whole]
     across = _Axis.over(x, _LEFT, _WIDTH - _RIGHT - 8, is_clock="x" in clocks, is_count=joined)
     up = _Axis.over(y, _HEIGHT - _BOTTOM, _TOP, is_clock="y" in clocks)
-    line = '<path class="grid" d="M{0} {1}H{2}"/><text x="{3}" y="{1}" dy="4" text-anchor="end">{4}</text>'
-    parts = _x_axis(across, x_title, _HEIGHT)
-    parts += [_tag(line, _LEFT, up.at(tick), across.end, _LEFT - 6, up.show(tick)) for tick in up.ticks]
-    title = '<text class="title" transform="rotate(-90)" x="{}" y="2" text-anchor="middle">{}</text>'
-    parts.append(_tag(title, -(_HEIGHT - _BOTTOM + _TOP) / 2, y_title))
+    parts = _frame(across, up, x_title, y_title)
     places = [f"{a:.0f} {b:.0f}" for a, b in zip(across.at(x).tolist(), up.at(y).tolist(), strict=True)]
     if joined:
         parts.append(_tag('<path class="series" d="M{}"/>', "L".join(places)))
@@ -92,12 +100,28 @@ def scatter(
     parts.append(
         _tag('<path class="dots" stroke-width="{}" d="{}"/>', 8 if len(x) < 60 else 5 if len(x) < 600 else 3, dots)
     )
-    return _svg(
-        f"{y_title} against {x_title}, for {len(x)} cases",
-        _WIDTH + 12,
-        _HEIGHT,
-        [_tag('<g transform="translate(12)">{}</g>', Markup().join(parts))],
+    return _framed(f"{y_title} against {x_title}, for {len(x)} cases", parts)
+
+
+def curve(
+    points: Sequence[tuple[int, float, Sequence[float] | None]], goal: float, x_title: str, y_title: str
+) -> Markup:
+    """Evenly spaced (count, share, interval), under a dashed line at the share `goal`."""
+    counts = [str(count) for count, *_ in points]
+    across = _Axis(list(range(max(len(points), 2))), _LEFT + 12, _WIDTH - _RIGHT - 8, lambda at: [*counts, ""][int(at)])
+    shares = [goal, *(value for _, share, interval in points for value in (share, *(interval or ())))]
+    up = _Axis.over(100 * np.array(shares), _HEIGHT - _BOTTOM, _TOP)
+    parts = _frame(across, up, x_title, y_title)
+    parts.append(_tag('<path class="peak" d="M{} {}H{}"/>', _LEFT, up.at(100 * goal), across.end))
+    places = [f"{across.at(at):.1f} {up.at(100 * share):.1f}" for at, (_, share, _) in enumerate(points)]
+    bars = (
+        f"M{across.at(at):.1f} {up.at(100 * own[0]):.1f}V{up.at(100 * own[1]):.1f}"
+        for at, (*_, own) in enumerate(points)
+        if own
     )
+    parts.append(_tag('<path class="series" d="M{}{}"/>', "L".join(places), "".join(bars)))
+    parts.append(_tag('<path class="dots" stroke-width="8" d="{}"/>', "".join(f"M{place}h0" for place in places)))
+    return _framed(f"{y_title} against {x_title}", parts)
 
 
 def intervals(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cv2
 
-from casereel.cases import catalog
+from casereel.cases import catalog, corrections
 from casereel.query import timelines
 from casereel.review.boxes import HOLD_S, Box, Looks
 from casereel.review.cut import Cut
@@ -18,6 +18,7 @@ from casereel.schema import defaults
 from casereel.schema.boxes import Floats, Picture
 from casereel.schema.errors import UsageError, clock_text
 from casereel.schema.spans import Span
+from casereel.schema.workflow import Phasing
 from casereel.store import audit
 from casereel.store.store import Store
 from casereel.video.encode import encode
@@ -47,6 +48,8 @@ def _write(store: Store, case: sqlite3.Row, cut: Cut, out: Path, advance: Callab
             f"The stretch to blank from {clock_text(outside[0].low)} lies outside the clip. "
             "Give its times from the case's start."
         )
+    if cut.blank_outside:
+        blanks += _outside(store, case, Span(span.low, float(times_s[-1]) + step_s))
     boxes = _held_boxes(Looks(store, _run(case)), times_s) if cut.overlay else iter(list, None)
     colours = timelines.colours(store)
 
@@ -89,6 +92,29 @@ def _span(store: Store, case: sqlite3.Row, cut: Cut) -> Span:
     if cut.bout:
         return Span(bout["start_s"], bout["end_s"])
     return Span(max(bout["start_s"] - bout["gap_s"] - margin_s, 0), bout["start_s"] + margin_s)
+
+
+def _outside(store: Store, case: sqlite3.Row, span: Span) -> list[Span]:
+    """A model's word is not enough here. What it misses can show faces."""
+    workflow, run = Phasing.model_validate_json(case["phasing"] or "{}").workflow, _run(case)
+    marked = [own for own in timelines.phases_of(store, run, "outside") if own["label"] == defaults.OUTSIDE]
+    marks = corrections.of_case(store, case["key"], "outside")
+    by_phase = bool(workflow and any(map(workflow.is_outside, workflow.phases)))
+    reviews = [
+        own for own in (corrections.of_case(store, case["key"], "phase") if by_phase else marks) if own.is_reviewed
+    ]
+    reached_s, phases = span.low, timelines.phases_of(store, run, "phase")
+    for one in sorted(reviews, key=lambda own: own.start_s):
+        reached_s = max(reached_s, one.end_s) if one.start_s <= reached_s + 0.002 else reached_s
+    if not phases:
+        raise UsageError("It has no workflow, so nothing is marked as outside the body. Give the stretches to blank.")
+    if reached_s < min(span.high, phases[-1]["end_s"]) - 0.002:
+        level = "phase" if by_phase else "outside"
+        raise UsageError(
+            f"From {clock_text(reached_s)}, nobody has reviewed what lies outside the body. Review its level `{level}` first."
+        )
+    marked += [own for own in phases if workflow and workflow.is_outside(own["label"])]
+    return [Span(own["start_s"], own["end_s"]) for own in marked]
 
 
 def _mask(reel: Reel, size: tuple[int, int], corners: tuple[float, float, float, float]) -> tuple[slice, slice]:

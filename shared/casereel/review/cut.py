@@ -27,4 +27,7 @@ class Cut(BaseModel):
     blanks: list[tuple[Seconds, Seconds | None]] = Field(
         default=[], max_length=1000, description="Stretches of the case to black out"
     )
+    blank_outside: bool = Field(
+        default=False, description="Black out what lies outside the body. A person must have reviewed that."
+    )
     lines: int = Field(default=defaults.CLIP_HEIGHT, ge=64, le=4320, description="The most that its shorter side has")

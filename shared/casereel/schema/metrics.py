@@ -32,6 +32,17 @@ class InstrumentMetrics:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PhaseMetrics:
+    level: str
+    label: str
+    reviewed: bool  # the whole level is. Any stretch that is not may hide more of this phase.
+    duration_s: float
+    segment_count: int
+    swap_count: int | None  # these two are None without a detector
+    instrument_s: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Motion:
     class_name: str
     point: str  # `box` for its centre, or `keypoint 1` and so on

@@ -38,6 +38,9 @@ DETECTIONS = pa.schema(
 # What the picture is like, on the grid and where the detector is unsure. The last number is its motion.
 FEATURES = pa.schema([("frame_index", pa.int64()), ("values", pa.list_(pa.float16()))])
 
+# What a backbone makes of about one frame a second.
+IMAGE_FEATURES = pa.schema([("time_s", pa.float64()), ("values", pa.list_(pa.float16()))])
+
 # A timeline is one case's labels, on the case's clock.
 FRAMES = pa.schema(
     [

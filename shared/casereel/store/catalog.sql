@@ -4,6 +4,7 @@ CREATE TABLE cases (
     status TEXT NOT NULL DEFAULT 'queued',
     error TEXT,
     profile TEXT,                      -- JSON: the last one used
+    phasing TEXT,                      -- JSON: its workflow and its phase model
     begun TEXT,                        -- JSON: the model and back end that its detection began with
     run INTEGER REFERENCES runs,       -- its current result
     last_order TEXT,                   -- JSON: how the service was last asked to analyse it
@@ -64,6 +65,7 @@ CREATE TABLE recordings (
     width INTEGER,
     height INTEGER,
     started_at REAL,
+    review_s REAL,                     -- that people have spent on its case's phases
     analysis TEXT REFERENCES analyses  -- the one that its case last used
 ) STRICT;
 CREATE INDEX recordings_of_case ON recordings (case_key, position);
@@ -95,7 +97,7 @@ CREATE TABLE analyses (
     key TEXT PRIMARY KEY,
     recording TEXT NOT NULL REFERENCES recordings,
     model TEXT NOT NULL,
-    model_id TEXT,                     -- NULL for imported detections, as are the settings below
+    model_id TEXT,                     -- NULL without a detector of ours, as are the settings below
     classes TEXT NOT NULL,             -- JSON
     imgsz INTEGER,
     preprocess TEXT,                   -- JSON, or empty
@@ -138,19 +140,21 @@ CREATE TABLE runs (
     missing_s REAL NOT NULL,
     frame_count INTEGER NOT NULL,
     inferred_count INTEGER NOT NULL,
-    coverage_pct REAL NOT NULL,
-    instrument_pct REAL NOT NULL,
-    unlabelled_pct REAL NOT NULL,
-    transition_pct REAL NOT NULL,
-    overlap_pct REAL NOT NULL,
+    phase_model TEXT,
+    proposal TEXT,                     -- the folder of what that model proposed
+    coverage_pct REAL,                 -- NULL without a detector, as are the figures below
+    instrument_pct REAL,
+    unlabelled_pct REAL,
+    transition_pct REAL,
+    overlap_pct REAL,
     lead_in_s REAL,
     lead_out_s REAL,
-    swap_count INTEGER NOT NULL,
-    swaps_per_hour REAL NOT NULL,
+    swap_count INTEGER,
+    swaps_per_hour REAL,
     raw_coverage_pct REAL,
     raw_swap_count INTEGER,
-    corrected_pct REAL NOT NULL,
-    reviewed_pct REAL NOT NULL
+    corrected_pct REAL,
+    reviewed_pct REAL
 ) STRICT;
 CREATE INDEX runs_of_case ON runs (case_key);
 
@@ -223,9 +227,45 @@ CREATE TABLE run_flicker (
     pairs TEXT NOT NULL
 ) STRICT;
 
+-- Each level's stretches cover the case, so some are unlabelled.
+CREATE TABLE run_phases (
+    run INTEGER NOT NULL REFERENCES runs,
+    level TEXT NOT NULL,               -- phase, step or outside
+    label TEXT NOT NULL,
+    start_s REAL NOT NULL,
+    end_s REAL NOT NULL,
+    reviewed INTEGER NOT NULL,
+    corrected INTEGER NOT NULL,
+    confidence REAL,
+    PRIMARY KEY (run, level, start_s)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE run_doubts (
+    run INTEGER NOT NULL REFERENCES runs,
+    level TEXT NOT NULL,
+    start_s REAL NOT NULL,
+    end_s REAL NOT NULL,
+    PRIMARY KEY (run, level, start_s)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE run_phase_metrics (
+    run INTEGER NOT NULL REFERENCES runs,
+    level TEXT NOT NULL,
+    place INTEGER NOT NULL,            -- in its workflow
+    label TEXT NOT NULL,
+    reviewed INTEGER NOT NULL,
+    duration_s REAL NOT NULL,
+    segment_count INTEGER NOT NULL,
+    swap_count INTEGER,
+    instrument_s REAL,
+    instruments TEXT NOT NULL,         -- JSON: the seconds for which each is the label
+    PRIMARY KEY (run, level, place)
+) STRICT, WITHOUT ROWID;
+
 -- People's word on a stretch of a recording. Later ones lie over earlier ones.
 CREATE TABLE corrections (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
+    level TEXT NOT NULL,               -- instrument, phase, step or outside
     edit INTEGER NOT NULL,             -- rows that are made and undone together
     recording TEXT NOT NULL REFERENCES recordings ON DELETE CASCADE,
     start_s REAL NOT NULL,
@@ -266,7 +306,7 @@ CREATE TABLE sorted_frames (
     UNIQUE (recording, frame)
 ) STRICT;
 
--- Second stages and learned timelines. A name ends in a digest of its weights.
+-- Second stages, learned timelines, backbones and phase models. A name ends in a digest of its weights.
 CREATE TABLE fitted_models (name TEXT PRIMARY KEY, kind TEXT NOT NULL, scores TEXT NOT NULL) STRICT;
 
 CREATE TABLE label_sets (
@@ -351,9 +391,10 @@ CREATE TABLE trained_frames (
 
 CREATE TABLE models (
     name TEXT PRIMARY KEY,
-    model_id TEXT NOT NULL,
-    classes TEXT NOT NULL,             -- JSON
-    profile TEXT NOT NULL,             -- JSON
+    model_id TEXT NOT NULL,            -- empty if it has phases and no detector
+    classes TEXT NOT NULL,             -- JSON, as are the two below
+    profile TEXT NOT NULL,
+    phasing TEXT,
     is_default INTEGER NOT NULL
 ) STRICT;
 

@@ -21,6 +21,10 @@ def fitted(name: str) -> str:
     return f"{model(name)}/weights.npz"
 
 
+def backbone(name: str, file: str) -> str:
+    return f"{model(name)}/{file}"
+
+
 def recording(recording_id: str) -> str:
     """All that comes from a recording lies here, so that erasure finds it even if it was never published."""
     return f"recordings/{recording_id}"
@@ -36,6 +40,10 @@ def chunks(recording_id: str, analysis: str) -> str:
 
 def analysed(recording_id: str, analysis: str, table: str) -> str:
     return f"{recording(recording_id)}/{analysis}/{table}.parquet"
+
+
+def features(recording_id: str, backbone: str) -> str:
+    return analysed(recording_id, backbone, "features")
 
 
 def timeline_folder(first_recording_id: str, content: str) -> str:
@@ -68,3 +76,8 @@ UNFINISHED_TRAININGS = "trainings"
 
 def training(key: str) -> str:
     return f"{UNFINISHED_TRAININGS}/{key}"
+
+
+def study(key: str) -> str:
+    """It holds cases' features, and so lies where every erasure sweeps."""
+    return f"{UNFINISHED_TRAININGS}/study-{key}"

@@ -24,6 +24,9 @@ RUN_TABLES = (
     "run_segments",
     "run_motion",
     "run_flicker",
+    "run_phases",
+    "run_doubts",
+    "run_phase_metrics",
 )
 _CATALOG = "catalog.sqlite"
 

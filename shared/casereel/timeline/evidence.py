@@ -73,6 +73,8 @@ def confidence_by_label(
     sightings: Sightings, time_s: Floats, inferred: Flags, rules: Sequence[ClassRule], labels: Sequence[str]
 ) -> Singles:
     """Labels × frames, with 0 where nothing passes its threshold. `labels` has every label that does pass."""
+    if not labels:
+        return np.zeros((0, len(time_s)), np.float32)
     rows = np.array([labels.index(rule.label) if rule.label in labels else -1 for rule in rules], np.int64)
     counts = counted(sightings, rules)
     looks_so_far = np.cumsum(inferred)

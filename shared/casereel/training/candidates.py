@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from casereel.cases import catalog, marks, register
+from casereel.cases import catalog, marks
 from casereel.labels import choosing
 from casereel.labels.choosing import Evidence
 from casereel.labels.sets import LabelSet
@@ -50,9 +50,7 @@ class Footage:
         window, offsets_s = marks.of_case(store, case["key"]).window or Span(), catalog.offsets_s(store, case["key"])
         for member in catalog.members(store, case["key"]):
             if member["width"] and not member["error"]:
-                source = Source(
-                    objects=store.objects, recording_id=member["id"], file=register.last_seen(store, member)
-                )
+                source = Source.of(store, member)
                 time_s = (index := source.load_index()).start_s + offsets_s[member["id"]]
                 is_open = (time_s >= max(window.low, span.low)) & (time_s < min(window.high, span.high))
                 known = (

@@ -17,7 +17,7 @@ from casereel.store.store import Store
 def resolve(store: Store, given: Path, listener: Listener) -> Model:
     """A file, or else a model that the store has by that name."""
     if not given.exists() and store.row("SELECT 1 FROM models WHERE name = ?", str(given)):
-        return library.load(store, str(given))[0]
+        return library.detector(store, str(given))
     return add_model(store, model_file(given), listener)
 
 

@@ -1,7 +1,10 @@
 """Random access to a recording's pictures that decodes no more than they need."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import av
 
 from casereel.schema.boxes import Picture
 from casereel.schema.readable import Readable
@@ -15,13 +18,32 @@ _MOST_THREADS = 8  # each holds a frame back
 class Reader:
     """Two cursors, so that one can look at the next keyframe while the other waits in the group before it."""
 
-    def __init__(self, path: Readable, index: VideoIndex, size: tuple[int, int], *, for_people: bool = False) -> None:
+    def __init__(
+        self,
+        path: Readable,
+        index: VideoIndex,
+        size: tuple[int, int],
+        *,
+        is_exact: bool = True,
+        for_people: bool = False,
+    ) -> None:
         """Pictures `for_people` are read in order, on several cores, and scaled in the quickest way."""
         self.index = index
-        self._painter = Painter(index.display, *size, is_exact=not for_people)
+        self._painter = Painter(index.display, *size, is_exact=is_exact and not for_people)
         threads = min(os.process_cpu_count() or 1, _MOST_THREADS) if for_people else 1
         self._cursors = [Cursor(path, index, threads), Cursor(path, index, threads)]
+        self._beside: Callable[[int, av.VideoFrame], None] | None = None
         self.begin(())
+
+    @contextmanager
+    def also(self, numbers: Container[int], size: tuple[int, int]) -> Iterator[dict[int, Picture]]:
+        """Gathers these frames in another size, as they are decoded for those who ask for them."""
+        found, painter = dict[int, Picture](), Painter(self.index.display, *size, is_exact=False)
+        self._beside = lambda number, frame: found.update({number: painter.paint(frame)} if number in numbers else {})
+        try:
+            yield found
+        finally:
+            self._beside = None
 
     def begin(self, wanted: Iterable[int], *, in_order: bool = False) -> None:
         """Name the frames that may be asked for. Decoders start afresh, so earlier reads cannot change a picture."""
@@ -46,6 +68,8 @@ class Reader:
                 if decoded >= self._floor and decoded not in self._held:
                     # Scaling at once is cheaper than holding the full frame, even if the picture is never asked for.
                     self._held[decoded] = self._painter.paint(frame)
+                    if self._beside:
+                        self._beside(decoded, frame)
         return self._held.pop(number, None)
 
     def pictures(self, numbers: Sequence[int]) -> Iterator[tuple[int, Picture]]:

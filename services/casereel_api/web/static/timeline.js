@@ -30,26 +30,40 @@ export class Timeline {
     new ResizeObserver(() => this.#drawTicks()).observe(this.#scroller);
   }
 
-  /** `reviewed` has the start and end of each stretch that is. */
-  draw(bouts, reviewed) {
+  /** Phases and steps have a band each, with their names in it. Each instrument has a lane. */
+  draw({ instrument, ...others }) {
     for (const old of [...this.#lanes.querySelectorAll(".lane"), ...byId("names").children]) old.remove();
-    const lanes = [...Map.groupBy(bouts, (bout) => bout.label)];
+    for (const [level, { bouts, doubts, reviewed }] of Object.entries(others)) {
+      const labelled = bouts.filter((bout) => bout.label !== "unlabelled");
+      if (level === "outside" && !labelled.length && !reviewed.length) continue;
+      this.#lane([level === "outside" ? "outside the body" : `${level}s`], labelled.map((bout) => this.#bout(bout, "phase", bout.label)));
+      if (doubts.length) this.#lane(["? doubtful"], doubts.map(([start, end]) => this.#bout({ label: "doubtful", start, end }, "doubt")));
+      this.#reviewed(reviewed);
+    }
+    const lanes = [...Map.groupBy(instrument?.bouts ?? [], (bout) => bout.label)];
     for (const [label, own] of lanes.sort(([a], [b]) => LAST.indexOf(a) - LAST.indexOf(b) || a.localeCompare(b))) {
-      const [lane, swatch] = [make("div", { className: "lane" }), make("span", { className: "swatch" })];
+      const swatch = make("span", { className: "swatch" });
+      const lane = this.#lane([swatch, label], own.map((bout) => this.#bout(bout, "bout")));
       lane.style.setProperty("--colour", (swatch.style.background = this.#colours[label] ?? this.#colours.transition));
-      for (const bout of own) {
-        const element = make("span", { className: bout.isCorrected ? "bout corrected" : "bout", title: `${label}, ${clock(bout.start, 1)} to ${clock(bout.end, 1)}` });
-        element.dataset.start = bout.start;
-        lane.append(this.#placed(element, bout.start, bout.end));
-      }
-      byId("names").append(make("div", {}, swatch, label));
-      this.#lanes.append(lane);
     }
-    if (reviewed.length) {
-      const stretches = reviewed.map(([start, end]) => this.#placed(make("span", { className: "reviewed" }), start, end));
-      byId("names").append(make("div", {}, "✓ reviewed"));
-      this.#lanes.append(make("div", { className: "lane" }, ...stretches));
-    }
+    this.#reviewed(instrument?.reviewed ?? []);
+  }
+
+  #lane(name, elements) {
+    const lane = make("div", { className: "lane" });
+    for (const element of elements) lane.append(element);
+    byId("names").append(make("div", {}, ...name));
+    return this.#lanes.appendChild(lane);
+  }
+
+  #bout({ label, start, end, isCorrected }, kind, text = "") {
+    const element = make("span", { className: isCorrected ? `${kind} corrected` : kind, title: `${label}, ${clock(start, 1)} to ${clock(end, 1)}` }, text);
+    element.dataset.start = start;
+    return this.#placed(element, start, end);
+  }
+
+  #reviewed(stretches) {
+    if (stretches.length) this.#lane(["✓ reviewed"], stretches.map(([start, end]) => this.#placed(make("span", { className: "reviewed" }), start, end)));
   }
 
   show(time) {

@@ -34,7 +34,7 @@ export function offerTools(path, part, changed) {
     on(button, "click", () => mark({ segments: { [button.dataset.remove]: null } }));
   }
   on(byId("clip"), "click", async () => {
-    const json = { ...chosen(), overlay: byId("overlay").checked, masks: masks(), blanks: blanks() };
+    const json = { ...chosen(), overlay: byId("overlay").checked, masks: masks(), blanks: blanks(), blank_outside: byId("blank-outside")?.checked };
     say("Making the clip. A long one can take as long as it plays.");
     await save(await call(`${path}/clip`, { json }), "clip.mp4");
     say("The clip is saved, with its metadata removed.");

@@ -4,8 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from casereel.cases.phase_pairs import Names, Videos, paired, read_videos
-from casereel.schema.workflow import Workflow, read_workflow
-from casereel_cli.places import show, show_one
+from casereel_cli.places import show, show_one, workflow_of
 from casereel_cli.terminal import Terminal
 
 
@@ -13,7 +12,7 @@ def evaluate(arguments: Namespace) -> int:
     from casereel.evaluate import phases
 
     truth, predicted = _read(arguments, arguments.truth, arguments.predicted)
-    names = Names.of(list(truth.values()), list(predicted.values()), _workflow(arguments))
+    names = Names.of(list(truth.values()), list(predicted.values()), workflow_of(arguments))
     pairs = paired(truth, predicted)
     found = phases.evaluate({video: names.both(*pair) for video, pair in pairs.items()}, names.names)
     found["unpredicted"] = [video for video in truth if video not in pairs]
@@ -41,14 +40,10 @@ def smooth(arguments: Namespace) -> int:
 
     videos, truth, predicted = _read(arguments, arguments.predicted, arguments.fit_truth, arguments.fit_predicted)
     rows = phase_smoothing.smooth(
-        videos, paired(truth, predicted), _workflow(arguments), arguments.out, Terminal().note
+        videos, paired(truth, predicted), workflow_of(arguments), arguments.out, Terminal().note
     )
     return show(arguments, list(rows[0]), rows)
 
 
 def _read(arguments: Namespace, *folders: Path) -> list[Videos]:
-    return [read_videos(folder, arguments.level, arguments.fps) for folder in folders]
-
-
-def _workflow(arguments: Namespace) -> Workflow | None:
-    return read_workflow(arguments.workflow) if arguments.workflow else None
+    return [read_videos([folder], arguments.level, arguments.fps) for folder in folders]
