@@ -31,6 +31,7 @@ bench: install $(PROGRAMS)/bin/minio
 	$(BIN)/python benchmarks/labels.py
 	$(BIN)/python benchmarks/loop.py
 	$(BIN)/python benchmarks/remedies.py
+	$(BIN)/python benchmarks/phases.py
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from browser import CHROMIUM, Visitor, chromium
 from casereel.demo.operation import MODEL
 from command import Casereel
 from films import act
@@ -70,3 +71,18 @@ def service(casereel):
 def bare(tmp_path):
     """For commands that need no model."""
     return Casereel(tmp_path / "store")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs Chromium: apt install chromium, or set CASEREEL_CHROMIUM to Chrome's path")
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def visit(browser):
+    yield lambda service: Visitor(browser, service.url)
+    for context in browser.contexts:
+        context.close()

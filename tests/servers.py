@@ -108,6 +108,10 @@ class Desk:
     def rows(self, sql):
         return [tuple(row.values()) for row in self.post("/v1/sql", sql=sql)]
 
+    def give_phases(self, case_id):
+        stretch = {"level": "phase", "label": "access", "start_s": 0, "end_s": 5}
+        self.post("/v1/phase-labels", video=case_id, workflow={"phases": ["access"]}, stretches=[stretch])
+
     def settle(self):
         until(lambda: not ((now := self.get("/v1/status"))["queue"] or now["files_arrived"]))
 

@@ -27,7 +27,7 @@ ODD = "=1+1 <b>'Zoë' 50%?#"
 # The least role that each route takes. A route that is not here fails the test.
 ROLES = {
     None: "GET /healthz, GET /readyz",
-    "any": "GET /v1/status, GET /v1/models, POST /v1/session, DELETE /v1/session",
+    "any": "GET /v1/status, GET /v1/models, GET /v1/phase-models, POST /v1/session, DELETE /v1/session",
     "uploader": """POST /v1/batches, POST /v1/batches/lookup, GET /v1/batches/{}, OPTIONS /v1/uploads, POST /v1/uploads,
         HEAD /v1/uploads/{}, PATCH /v1/uploads/{}, DELETE /v1/uploads/{}""",
     "analyst": """GET /v1/cases, GET /v1/summary, GET /v1/cases/{}, GET /v1/cases/{}/timeline, GET /v1/metrics/coverage,
@@ -35,13 +35,13 @@ ROLES = {
         GET /v1/metrics/summary, GET /v1/metrics/learning, GET /v1/metrics/standing, GET /v1/metrics/paired,
         GET /v1/metrics/flicker, GET /v1/metrics/motion, POST /v1/report, GET /v1/views, GET /v1/pseudonyms,
         GET /v1/cases/{}/boxes, GET /v1/cases/{}/marks, GET /v1/views/{}, GET /metrics,
-        GET /v1/cases/{}/cameras, GET /v1/unlabelled/shares""",
+        GET /v1/metrics/phases, GET /v1/cases/{}/cameras, GET /v1/unlabelled/shares""",
     "reviewer": """GET /v1/cases/{}/recordings/{}, PATCH /v1/cases/{}, POST /v1/cases/{}/split, POST /v1/joins,
         GET /v1/cases/{}/playlist, GET /v1/cases/{}/stream, POST /v1/cases/{}/clip, PATCH /v1/cases/{}/marks,
         POST /v1/sheet, GET /v1/sheet/waiting, GET /v1/labels/{}/schema, PUT /v1/labels/{}/schema,
         GET /v1/labels/{}/rounds, POST /v1/labels/{}/rounds, POST /v1/labels/{}/imports, GET /v1/labels/{}/versions,
         GET /v1/labels/{}/cases, GET /v1/labels/{}/findings,
-        POST /v1/labels/{}/exports, POST /v1/cases/{}/corrections,
+        POST /v1/labels/{}/exports, POST /v1/cases/{}/corrections, POST /v1/phase-labels,
         POST /v1/cases/{}/cameras, DELETE /v1/cases/{}/cameras/{}, POST /v1/unlabelled/draws, GET /v1/unlabelled/frames,
         PATCH /v1/unlabelled/frames, GET /v1/unlabelled/frames/{}""",
     "admin": """DELETE /v1/cases/{}, POST /v1/queue/cancel, POST /v1/queue/retry, POST /v1/queue/reanalyse,
@@ -207,7 +207,7 @@ def test_a_change_shows_at_once(service):
 
 
 def test_every_view_in_every_format_has_the_rows_of_the_command_line(service):
-    service.post("/v1/cases/case 1/corrections", action="review")
+    service.give_phases("case 1")
     for (view,) in service.rows("SHOW TABLES"):
         expected = Casereel(service.store).ok("sql", f"FROM {view} ORDER BY ALL", "--format", "json").stdout
         assert service.post("/v1/sql", sql=f"FROM {view} ORDER BY ALL") == json.loads(expected) != []

@@ -9,7 +9,6 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from browser import CHROMIUM, Visitor, chromium
 from command import Casereel
 from films import act, film, numbered, padded, start_of
 from scripts import cases, sheet
@@ -22,21 +21,6 @@ SHOWN_NUMBER = """() => {
     const isLit = (bit) => pen.getImageData(8 + 16 * bit, 20, 1, 1).data[1] > 128;
     return [...Array(10).keys()].reduce((sum, bit) => sum + (isLit(bit) << bit), 0);
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium: apt install chromium, or set CASEREEL_CHROMIUM to Chrome's path")
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def visit(browser):
-    yield lambda service: Visitor(browser, service.url)
-    for context in browser.contexts:
-        context.close()
 
 
 def video_time(page):

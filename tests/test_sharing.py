@@ -85,7 +85,7 @@ def test_no_view_or_expression_gets_past_a_pseudonym(service):
     def exported(text, **options):
         return json.dumps(service.post("/v1/sql", sql=text, pseudonyms=True, **options))
 
-    service.post(f"/v1/cases/{NAMES[0]}/corrections", action="review")
+    service.give_phases(NAMES[0])
     for view in VIEWS:
         assert not re.search("quixote|sancho|[0-9a-f]{64}", text := exported(f"FROM {view}"), re.IGNORECASE)
         assert "case-" in text

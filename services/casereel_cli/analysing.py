@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
             import_sheet = arguments.sheet and sheet.prepared(arguments, store)
             request = Request(
                 phasing=phasing_of(arguments, store),
-                model=checkpoint and add_model(store, checkpoint, terminal),
+                model=add_model(store, checkpoint, terminal) if checkpoint else None,
                 profile=profile,
                 every_frame=arguments.every_frame,
                 wish=Wish(device=arguments.device, precision=arguments.precision),

@@ -58,6 +58,7 @@ def _decoder(videos: Sequence[Video], level: Level, size: int, step_s: float) ->
 
 def _learn(model: PhaseModel, videos: Sequence[Video], recipe: Recipe) -> None:
     """In place: the tensors share their memory with the model's arrays."""
+    torch.set_flush_denormal(True)
     weights = {name: torch.from_numpy(own).requires_grad_() for name, own in model.network.weights.items()}
     network, random = replace(model.network, weights=weights), np.random.default_rng(recipe.seed)
     optimiser = torch.optim.AdamW(weights.values(), weight_decay=usual.WEIGHT_DECAY, fused=True)
@@ -65,6 +66,7 @@ def _learn(model: PhaseModel, videos: Sequence[Video], recipe: Recipe) -> None:
     worth = [_worth(videos, level, len(model.workflow.names(level))) for level in model.levels]
     order = np.concatenate([random.permutation(len(videos)) for _ in range(recipe.updates // len(videos) + 1)])
     for video in (videos[at] for at in order[: recipe.updates]):
+        video = _reordered(video, random) if random.random() < usual.REORDERED else video
         values = _dropped(torch.from_numpy(model.standard(video.features)), usual.INPUT_DROPOUT, random)
         losses = [
             _loss(logs, torch.from_numpy(video.labels[level]), own)
@@ -77,6 +79,16 @@ def _learn(model: PhaseModel, videos: Sequence[Video], recipe: Recipe) -> None:
         torch.nn.utils.clip_grad_norm_(weights.values(), 1, foreach=True)
         optimiser.step()
         schedule.step()
+
+
+def _reordered(video: Video, random: np.random.Generator) -> Video:
+    """Its phases in another order. A network that knows only one hospital's order fails at the next."""
+    labels = next(iter(video.labels.values()))
+    parts = np.split(np.arange(len(labels)), np.flatnonzero(np.diff(labels)) + 1)
+    order = np.concatenate([parts[at] for at in random.permutation(len(parts))])
+    return replace(
+        video, features=video.features[order], labels={level: own[order] for level, own in video.labels.items()}
+    )
 
 
 def _dropped(values: Tensor, share: float, random: np.random.Generator) -> Tensor:

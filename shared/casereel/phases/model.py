@@ -15,6 +15,7 @@ from casereel.schema.boxes import Ints, Singles
 from casereel.schema.names import plain
 from casereel.schema.workflow import Level, Workflow
 
+_FURTHEST = 6  # standard deviations. A feature that never varied in training must not drown the rest.
 _LEAST_LOG, _NEVER = -7, -1e4  # no sample is surer of itself than the first
 
 
@@ -51,7 +52,7 @@ class PhaseModel:
         values = features.astype(np.float32)
         values -= self.mean
         values /= self.scale
-        return values
+        return values.clip(-_FURTHEST, _FURTHEST, out=values)
 
     def propose(self, video: Video) -> dict[Level, Proposal]:
         found = {}

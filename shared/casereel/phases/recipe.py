@@ -7,8 +7,9 @@ from casereel.schema.workflow import LEVELS, Level
 
 LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.05
 INPUT_DROPOUT, DROPOUT = 0.2, 0.2
+REORDERED = 0.5  # the share of updates whose video has its phases shuffled
 STEADINESS = 0.15  # the price of changing its mind between two samples
-DECODER_WEIGHT = 0.3  # of a second's prediction, against the order and the length of phases
+DECODER_WEIGHT = 0.5  # of a second's prediction, against the order and the length of phases
 
 
 @dataclass(frozen=True, kw_only=True)

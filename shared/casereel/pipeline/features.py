@@ -35,7 +35,8 @@ class Extractor:
 
 def frames_of(index: VideoIndex, grid: Sequence[int]) -> list[int]:
     """The first of the grid in each second. The detector sees these anyway, and most are keyframes."""
-    return np.array(grid)[np.unique(np.floor(index.start_s[grid] + _EARLY_S), return_index=True)[1]].tolist()
+    seconds, firsts = np.unique(np.floor(index.start_s[grid] + _EARLY_S), return_index=True)
+    return np.array(grid)[firsts[seconds < index.duration_s]].tolist()
 
 
 def save(objects: Objects, key: str, times_s: Floats, values: Singles) -> None:

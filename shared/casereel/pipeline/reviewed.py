@@ -111,7 +111,7 @@ class Reviewed:
                     raise CasereelError(about(job.source.file.path, job.error))
         for case, own in zip(self.cases, members, strict=True):
             video = phasing.video_of(store, case, viewing.analyses_of(store, own, {}), backbone, instruments)
-            times_s = np.arange(len(video.features)) + 0.001
+            times_s = np.arange(len(video.features), dtype=float) + 0.001
             labels = {level: self.labels_at(case, level, times_s) for level in LEVELS}
             if labels["phase"].max(initial=-1) < 0:
                 raise CasereelError(f"{case['case_id']}: no second of it has both a picture and a reviewed phase.")

@@ -57,7 +57,7 @@ def lasting(seconds: float) -> str:
         if whole < 3600
         else zip(divmod(round(whole / 60), 60), "hm", strict=True)
     )
-    return "−" * (seconds < -0.5) + (" ".join(f"{count}{unit}" for count, unit in parts if count) or "0s")
+    return ("−" if seconds < -0.5 else "") + (" ".join(f"{count}{unit}" for count, unit in parts if count) or "0s")
 
 
 def _x_axis(axis: _Axis, title: str, height: float) -> list[Markup]:

@@ -111,7 +111,8 @@ def _outside(store: Store, case: sqlite3.Row, span: Span) -> list[Span]:
     if reached_s < min(span.high, phases[-1]["end_s"]) - 0.002:
         level = "phase" if by_phase else "outside"
         raise UsageError(
-            f"From {clock_text(reached_s)}, nobody has reviewed what lies outside the body. Review its level `{level}` first."
+            f"From {clock_text(reached_s)}, nobody has reviewed what lies outside the body. "
+            f"Review the case with --level {level}, or on its page."
         )
     marked += [own for own in phases if workflow and workflow.is_outside(own["label"])]
     return [Span(own["start_s"], own["end_s"]) for own in marked]

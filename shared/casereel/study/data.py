@@ -111,7 +111,7 @@ def of_files(
     workflow = workflow or implied_workflow(levels)
     names = {level: Names.of(list(own.values()), [], workflow) for level, own in levels.items()}
     arrays = {video_name(path.stem): path for path in features.rglob("*.npy")} if isinstance(features, Path) else {}
-    videos = []
+    videos: list[Video] = []
     for name, file in files.items():
         times_s, values = np.arange(0, file.end_s.max(), step_s), np.zeros((0, 0), np.float16)
         if isinstance(features, Path):

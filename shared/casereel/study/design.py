@@ -38,7 +38,7 @@ class Design:
         """Videos are dealt out in turn, so that each fold gets its share of each centre and procedure."""
         if len(data.videos) < max(FEWEST_VIDEOS, fold_count * (not data.tested)):
             raise UsageError(
-                f"A study takes at least {FEWEST_VIDEOS} labelled cases, and one for each fold. It has {len(data.videos)}."
+                f"A study takes at least {FEWEST_VIDEOS} cases, and one for each fold. It has {len(data.videos)}."
             )
         order = np.random.default_rng(seed).permutation(len(data.videos)).tolist()
         order.sort(key=lambda at: (data.videos[at].centre, data.videos[at].procedure))

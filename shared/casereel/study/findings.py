@@ -17,7 +17,7 @@ RESAMPLES, ENOUGH = 2000, 0.95
 
 
 def findings(design: Design, predictions: Predictions) -> dict[str, Any]:
-    levels = {
+    levels: Row = {
         level: _Level(design, predictions, level).found() for level in design.levels if (GLOBAL, level) in predictions
     }
     _adjust([row for own in levels.values() for row in _comparisons(own)])
@@ -89,7 +89,7 @@ class _Level:
 
     def _curve(self, centre: str, videos: Sequence[int]) -> Row:
         counts = [0, *self._design.local_counts(centre)]
-        points = [
+        points: list[Row] = [
             row | {"local": count} for count in counts for row in self._compared(elsewhere(count), {centre: videos})
         ]
         short = [at for at, row in enumerate(points) if (row["retention"]["value"] or 0) < ENOUGH]

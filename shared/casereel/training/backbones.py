@@ -31,7 +31,7 @@ _task = partial(remote, "casereel.training.backbone_tasks")
 
 def add(store: Store, folder: Path, stem: str, listener: Listener, who: str) -> str:
     """`folder` is as Hugging Face has it."""
-    contents = []
+    contents: list[bytes] = []
     for path in (folder / name for name in _FILES):
         if not path.is_file():
             raise UsageError(f"{folder}: it has no {path.name}. Give a folder with {' and '.join(_FILES)}.")
@@ -114,7 +114,7 @@ def _keep(
 
 def _draw(reviewed: Reviewed, cases: Sequence[Any], settings: Mapping[str, int]) -> dict[Source, dict[int, int]]:
     """Frames and their phases, no two in one second. Short phases get more than their share."""
-    sources, rows = [], []
+    sources, rows = list[Source](), []
     for case in cases:
         offsets_s = catalog.offsets_s(reviewed.store, case["key"])
         for member in (own for own in catalog.members(reviewed.store, case["key"]) if not own["error"]):
