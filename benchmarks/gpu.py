@@ -1,87 +1,71 @@
-"""The GPU path beside Ultralytics on the same card, and beside the CPU path: `gpu.py [compare] [long]`.
+"""The GPU path beside Ultralytics on the same card: `gpu.py [MINUTES]`. Run nothing beside it.
 
-Run nothing beside it.
+Without the real recordings, it takes a made-up video and a YOLOv8n with random weights. Those take as long on every
+frame, but skip more frames than real ones would, so the default run is left out.
 """
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
-from harness import CLIPS, MODEL, WORK, casereel, composed, fresh, joined, measure, sql, table
+from casereel.detect import nvidia
+from casereel.doctor.tasks import write_model, write_video
+from harness import MODEL, WORK, casereel, composed, fresh, joined, measure, sql, table
 
 PREDICT = Path(__file__).parent / "peers" / "ultralytics_predict.py"
-REFERENCE = ("--device", "cpu", "--every-frame", "--precision", "fp32")
-RUNS = (REFERENCE, (), ("--every-frame",), ("--device", "cpu"))
+IS_REAL = MODEL.exists()
 TUNED = ("batch=16", "quantize=16")
-MINUTES = 5
+SETTINGS = ({}, {"CASEREEL_GPU_WORKERS": "4"}, {"CASEREEL_NVDEC": "0.5"}, {"CASEREEL_NVDEC": "1"})
+SETTINGS += (SETTINGS[1] | SETTINGS[2],)
 
 
-def settled() -> Path:
-    """A store that has converted the model and tried both devices, on recordings that nothing is timed on."""
-    store = WORK / "gpu-primed"
-    if not store.exists():
-        draft = fresh("gpu-draft")
-        for copies, device in enumerate(("cuda", "cpu"), 2):  # two recordings: a finished case is not run again
-            first = casereel(draft, "run", joined(CLIPS[1], copies), "--model", MODEL, "--device", device)
-            print(f"A store's first run with --device {device}: {first.seconds:.1f} s", flush=True)
-        draft.rename(store)
-    return store
+def inputs() -> tuple[Path, Path]:
+    """The model, and a minute of 1080p."""
+    if IS_REAL:
+        return MODEL, composed("minute")
+    write_model(model := WORK / "random.pt")
+    write_video(video := WORK / "made-up.mp4", 60)
+    return model, video
 
 
-def analyse(video: Path, options: tuple[str, ...]) -> tuple[str, str, float, list[str]]:
-    """The command, what it ran on, its seconds, and each frame's label."""
-    store = fresh("gpu-timed", settled())
-    seconds = casereel(store, "run", video, "--model", MODEL, *options).seconds
-    own = f"WHERE case_id = '{video.stem}'"
-    (run,) = sql(store, f"SELECT device, precision FROM runs {own}")
-    (frames,) = sql(store, f"SELECT list(label ORDER BY frame_index) AS labels FROM frames {own}")
-    name = f"casereel {' '.join(options)}" if options else "casereel, default"
-    return name, f"{run['device']} {run['precision']}", seconds, frames["labels"]
+def compare(minutes: int) -> None:
+    (model, minute), rows, reference = inputs(), [], []
+    video, precision = joined(minute, minutes), () if IS_REAL else ("--precision", "fp16")
 
-
-def predict(options: tuple[str, ...], videos: list[Path]) -> float:
-    """Seconds for a process on each video, all at once."""
-    with ThreadPoolExecutor(len(videos)) as pool:
-        return max(pool.map(lambda video: measure(sys.executable, PREDICT, MODEL, *options, video).seconds, videos))
-
-
-def compare() -> None:
-    video = joined(composed("minute"), MINUTES)
-    rows, reference = [], []
-
-    def note(name: str, on: str, seconds: float, same: float | None = None) -> None:
-        rows.append((name, on, round(seconds, 1), round(len(reference) / seconds), same))
+    def note(name: str, seconds: float, same: float | None = None) -> None:
+        rows.append((name, round(seconds, 1), round(len(reference) / seconds), same))
         print(*rows[-1], sep=" | ", flush=True)
 
-    for options in RUNS:
-        name, on, seconds, labels = analyse(video, options)
-        if options == REFERENCE:
-            reference = labels
-        same = sum(ours == theirs for ours, theirs in zip(labels, reference, strict=True))
-        note(name, on, seconds, round(100 * same / len(labels), 2))
+    for settings in SETTINGS:
+        with patch.dict(os.environ, settings):
+            line = "--model", model, "--device", "cuda", *precision
+            casereel(primed := fresh("gpu-primed"), "run", joined(minute, 1, 20), *line)  # converts, and tries the card
+            for options in (("--every-frame",), ())[: 1 + IS_REAL]:
+                seconds = casereel(store := fresh("gpu-timed", primed), "run", video, *line, *options).seconds
+                query = f"SELECT list(label ORDER BY frame_index) AS labels FROM frames WHERE case_id = '{video.stem}'"
+                labels = sql(store, query)[0]["labels"]
+                reference = reference or labels
+                same = sum(ours == theirs for ours, theirs in zip(labels, reference, strict=True))
+                name = " ".join([*(f"{key}={value}" for key, value in settings.items()), "casereel", *options])
+                note(name, seconds, round(100 * same / len(labels), 2))
     for name, options, videos in (
         ("as it comes", (), [video]),
         ("tuned", TUNED, [video]),
-        ("tuned, a process for each minute", TUNED, [composed("minute")] * MINUTES),
+        ("tuned, a process for each minute", TUNED, [minute] * minutes),
     ):
-        note(f"Ultralytics predict, {name}", " ".join(options), predict(options, videos))
+        with ThreadPoolExecutor(len(videos)) as pool:
+            runs = [pool.submit(measure, sys.executable, PREDICT, model, *options, own) for own in videos]
+        note(f"Ultralytics predict, {name}", max(run.result().seconds for run in runs))
     table(
-        f"{MINUTES} minutes of 1080p: {len(reference):,} frames",
-        ("command", "on", "seconds", "frames a second", "same label as the first row, %"),
+        f"{minutes} minutes of {'composed' if IS_REAL else 'made-up'} 1080p: {len(reference):,} frames",
+        ("command", "seconds", "frames a second", "same label as the first row, %"),
         rows,
     )
 
 
-def long() -> None:
-    name, on, seconds, labels = analyse(joined(composed("minute"), 30), ())
-    table(
-        f"Thirty minutes of 1080p: {len(labels):,} frames",
-        ("command", "on", "seconds", "frames a second"),
-        [(name, on, round(seconds, 1), round(len(labels) / seconds))],
-    )
-
-
 if __name__ == "__main__":
-    jobs = {"compare": compare, "long": long}
-    for job in [jobs[name] for name in sys.argv[1:] or jobs]:
-        job()
+    if not nvidia.first_card():
+        sys.exit("No NVIDIA card was found. `nvidia-smi` must list one.")
+    compare(int(sys.argv[1]) if sys.argv[1:] else 10)

@@ -30,7 +30,7 @@ _COMPOSED = {  # the sampler and the smoother were fitted on other seeds
     "minute": ["--seed", "24", "--seconds", "60"],
 }
 
-if not MODEL.exists():
+if not MODEL.exists() and Path(sys.argv[0]).name != "gpu.py":
     sys.exit(f"{SHARED}: no reference model, clips or stills here. docs/development.md says what the folder holds.")
 WORK.mkdir(parents=True, exist_ok=True)
 

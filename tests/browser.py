@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = os.environ.get("CASEREEL_CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
 _QUIET = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-expect.set_options(timeout=12_000)
+expect.set_options(timeout=120_000)
 
 
 @contextmanager

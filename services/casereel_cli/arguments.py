@@ -62,6 +62,12 @@ def _analysing(commands: Commands) -> None:
     add_cluster(run)
     add_sheet(run, beside_recordings=True)
 
+    doctor = add_command(commands, "doctor", "check this machine, and time how much video it handles", "doctor.examine")
+    doctor.add_argument("video", nargs="?", type=as_path, metavar="VIDEO", help="to time on; default: a made-up one")
+    doctor.add_argument("--model", type=as_path, metavar="M.pt|NAME", help="default: the store's, or a YOLOv8n")
+    doctor.add_argument("--quick", action="store_true", help="time nothing")
+    add_cluster(doctor)
+
     add_recordings(add_command(commands, "add", "make cases of recordings, and analyse nothing", "analysing.add"))
 
     imports = add_group(commands, "import", "bring in results from elsewhere")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from casereel.schema.workflow import Phasing, Workflow
     from casereel_cli.client import Client
 
-_LOCAL_ONLY = ("analysing.", "training.", "evaluating.", "fitting.", "phasing.")
+_LOCAL_ONLY = ("analysing.", "training.", "evaluating.", "fitting.", "phasing.", "doctor.")
 LOCAL_USER = "(command line)"  # in the audit log, for someone who has the store's folder
 
 

@@ -12,7 +12,6 @@ from casereel.schema.metrics import CaseMetrics
 from casereel.schema.names import plain
 
 MEASURES = ("duration_s", *(one.name for one in fields(CaseMetrics)))
-DERIVED = ("idle_pct", "idle_s", "unlabelled_s")
 CLASS_MEASURES = ("active_s", "visible_s", "bout_count")
 _DAY_S = 24 * 3600
 

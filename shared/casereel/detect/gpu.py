@@ -2,10 +2,11 @@
 
 import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import batched
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from casereel.detect.decode import KEPT_LOGIT, Candidates
 from casereel.detect.network import Network
 from casereel.schema.boxes import Picture
+from casereel.schema.errors import Fault
 
 # Every batch is padded to this size. cuDNN picks its arithmetic by shape, so results would otherwise depend on timing.
 BATCH = 8
@@ -28,6 +30,7 @@ class GpuEngine:
         modules = nn.ModuleList([network.trunk, *network.geometry]).to(device, _TYPES[precision])
         modules.to(memory_format=torch.channels_last)
         self._batch_for = lru_cache(2)(partial(_Batch, modules, len(network.card.classes)))
+        self._size = BATCH
         self._waiting: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._device_thread = ThreadPoolExecutor(1)
 
@@ -49,7 +52,7 @@ class GpuEngine:
         """One batch, for whoever is waiting by now."""
         alike: dict[tuple[tuple[int, ...], float], list[_Request]] = {}
         with suppress(queue.Empty):
-            for _ in range(BATCH):
+            for _ in range(self._size):
                 request = self._waiting.get_nowait()
                 alike.setdefault((request[0].shape, request[1]), []).append(request)
         for (_, min_logit), requests in alike.items():
@@ -64,20 +67,29 @@ class GpuEngine:
 
     @torch.inference_mode()
     def _infer(self, canvases: list[Picture], min_logit: float) -> list[list[Candidates]]:
-        return self._batch_for(canvases[0].shape).infer(canvases, min_logit)
+        """Running out of memory halves the batch, for as long as the worker lasts."""
+        while True:
+            with suppress(torch.OutOfMemoryError):
+                shape, parts = canvases[0].shape, batched(canvases, self._size, strict=False)
+                return [own for part in parts for own in self._batch_for(self._size, shape).infer(part, min_logit)]
+            if self._size == 1:
+                raise Fault("the GPU has no memory for even one picture. Stop what else uses it, or give --device cpu.")
+            self._size //= 2
+            self._batch_for.cache_clear()
+            torch.cuda.empty_cache()
 
 
 class _Batch:
     """Buffers for canvases of one shape, and the network's pass over them."""
 
-    def __init__(self, modules: nn.ModuleList, class_count: int, shape: tuple[int, ...]) -> None:
+    def __init__(self, modules: nn.ModuleList, class_count: int, size: int, shape: tuple[int, ...]) -> None:
         self._class_count = class_count
         weight = next(modules.parameters())
-        self._staged = torch.zeros((BATCH, *shape), dtype=torch.uint8, pin_memory=weight.is_cuda)
+        self._staged = torch.zeros((size, *shape), dtype=torch.uint8, pin_memory=weight.is_cuda)
         forward = partial(_forward, modules, class_count, self._staged)
         self._forward = _recorded(forward) if weight.is_cuda else forward
 
-    def infer(self, canvases: list[Picture], min_logit: float) -> list[list[Candidates]]:
+    def infer(self, canvases: Sequence[Picture], min_logit: float) -> list[list[Candidates]]:
         np.stack(canvases, out=self._staged.numpy()[: len(canvases)])
         best, rows = self._forward()
         hits = rows[: len(canvases)][best[: len(canvases)] > min_logit].cpu().numpy()

@@ -5,14 +5,34 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+
+from casereel.schema.errors import UsageError
 
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
     name: str
     capability: float
+    driver: str = ""
+
+
+def workers_per_card() -> int:
+    return int(_setting("CASEREEL_GPU_WORKERS", 1, 16))
+
+
+def nvdec_share() -> float:
+    """Of a GPU worker's decoding threads, those that decode on the card."""
+    return _setting("CASEREEL_NVDEC", 0, 1)
+
+
+def _setting(name: str, low: float, high: float) -> float:
+    with suppress(ValueError):
+        if low <= (value := float(os.environ.get(name) or low)) <= high:
+            return value
+    raise UsageError(f"{name}: give a number from {low} to {high}.")
 
 
 def first_card() -> Card | None:
@@ -20,10 +40,10 @@ def first_card() -> Card | None:
     if not program or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return None
     try:
-        query = [program, "--query-gpu=name,compute_cap", "--format=csv,noheader"]
+        query = [program, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
         answer = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout
-        name, capability = answer.splitlines()[0].rsplit(",", 1)
-        return Card(name=name.strip(), capability=float(capability))
+        name, capability, driver = answer.splitlines()[0].rsplit(",", 2)
+        return Card(name=name.strip(), capability=float(capability), driver=driver.strip())
     except OSError, subprocess.SubprocessError, IndexError, ValueError:
         return None
 

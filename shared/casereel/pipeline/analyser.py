@@ -5,12 +5,11 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 
 from casereel.cases import catalog
 from casereel.pipeline import features, finish, phase_models, phasing, viewing
 from casereel.pipeline.analysis import is_published, publish_bare
-from casereel.pipeline.backend import Chooser, Wish, torch_device
+from casereel.pipeline.backend import Chooser, Wish, backbone_device
 from casereel.pipeline.detection import Job, detect
 from casereel.pipeline.executor import Executor
 from casereel.pipeline.features import Extractor
@@ -71,9 +70,8 @@ class Analyser:
                 )
                 jobs = {job.source: job for job in self._begin(case, case.method, chooser)}
             for source in case.undescribed:
-                job = jobs.setdefault(source, Job(source=source))
-                device = job.method.backend.device if job.method else self._device
-                job.extractor = Extractor(backbone=case.backbone, device=device)
+                extractor = Extractor(backbone=case.backbone, device=backbone_device(self.executor, self.request.wish))
+                jobs.setdefault(source, Job(source=source)).extractor = extractor
             case.jobs = set(jobs.values())
             case_of |= dict.fromkeys(jobs.values(), case)
             if jobs:
@@ -88,10 +86,6 @@ class Analyser:
                 self._fail(case.row, about(job.source.file.path, job.error), job.error)
             if not case.jobs and not case.failed:
                 self._finish(case)
-
-    @cached_property
-    def _device(self) -> str:
-        return torch_device(self.executor, self.request.wish, self.listener)
 
     def _survey(self, key: str) -> _Case | None:
         """Which of a case's recordings have the parts that are asked for, and which wait for them."""

@@ -168,5 +168,6 @@ def _merged(store: Store, chunks: Sequence[Chunk], index: VideoIndex) -> tuple[d
 
 @cache
 def _versions(engine: str) -> str:
+    engine = engine.replace("nvdec", "torch")
     libraries = {"av": "av", engine: engine, "ultralytics": "ultralytics-opencv-headless"}
     return json.dumps({"casereel": __version__} | {name: version(package) for name, package in libraries.items()})

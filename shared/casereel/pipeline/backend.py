@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from casereel.detect import nvidia
 from casereel.pipeline.executor import Executor, remote
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
@@ -32,7 +33,7 @@ class Wish:
     gpu: str = "cuda"  # torch's name for the GPU. With "cpu", the GPU's code runs on the CPU.
 
     def allows(self, backend: Backend) -> bool:
-        device = "cuda" if backend.engine == "torch" else "cpu"
+        device = "cuda" if backend.uses_torch else "cpu"
         return self.device in ("auto", device) and self.precision in ("auto", backend.precision)
 
 
@@ -54,6 +55,12 @@ class Chooser:
             return begun, settled["precision_check"] if settled and settled["precision"] == begun.precision else None
         return self._fresh
 
+    def as_settled(self) -> Backend:
+        """What a run would use without checking anything more."""
+        backend = self._gpu if self._uses_gpu else Backend()
+        settled = replace(backend, precision=row["precision"]) if (row := self._stored(backend)) else backend
+        return settled if self._can_run(settled) else backend
+
     @cached_property
     def _fresh(self) -> tuple[Backend, str | None]:
         backend = self._gpu if self._uses_gpu else Backend()
@@ -70,10 +77,10 @@ class Chooser:
 
     @property
     def _gpu(self) -> Backend:
-        return Backend(engine="torch", device=self.wish.gpu)
+        return Backend(engine="nvdec" if nvidia.nvdec_share() else "torch", device=self.wish.gpu)
 
     def _can_run(self, backend: Backend) -> bool:
-        if backend.engine == "torch":
+        if backend.uses_torch:
             return self._uses_gpu and backend.precision != "int8"
         return backend.precision == "fp32" or backend.precision in self._cpu_precisions
 
@@ -128,7 +135,7 @@ class Chooser:
             return chosen, json.dumps(check)
 
     def _candidate(self, backend: Backend) -> str | None:
-        if backend.engine == "torch":
+        if backend.uses_torch:
             return "fp16" if self._gpu_trial.fp16_is_faster else None
         # Beside BF16, INT8 would save a tenth of a run and change more labels.
         return next((name for name in ("bf16", "int8") if name in self._cpu_precisions), None)
@@ -162,7 +169,7 @@ class Chooser:
         self.listener.begin(f"Checking precision ({backend.precision.upper()})", len(samples))
         tasks = ((sample, _trial("classes_seen", sample, replace(self.method, backend=backend))) for sample in samples)
         found = {}
-        for sample, outcome in self.executor.stream(tasks, gpu=backend.engine == "torch"):
+        for sample, outcome in self.executor.stream(tasks, gpu=backend.uses_torch):
             self.listener.advance(1)
             if not isinstance(outcome, CasereelError):
                 found[sample] = outcome
@@ -179,17 +186,10 @@ class Chooser:
 _trial = partial(remote, "casereel.pipeline.trials")
 
 
-def torch_device(executor: Executor, wish: Wish, listener: Listener) -> str:
-    """For a backbone, which has no precision to choose."""
-    if wish.device == "cpu" or (wish.device == "auto" and not executor.gpu_decoders()):
+def backbone_device(executor: Executor, wish: Wish) -> str:
+    """A backbone sees a frame a second, which cores keep up with. So it goes to a card only if it is told to."""
+    if wish.device != "cuda":
         return "cpu"
     if not executor.gpu_decoders():
         raise UsageError(_NO_CARD)
-    try:
-        executor.call(remote("casereel.pipeline.worker", "usable_gpu"), gpu=True)
-    except CasereelError as error:
-        if wish.device == "cuda":
-            raise UsageError(f"--device cuda: {error}") from None
-        listener.note(f"Using the CPU: {error}")
-        return "cpu"
     return "cuda"

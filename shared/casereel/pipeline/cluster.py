@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 
 from casereel import OFFLINE_ENVIRONMENT, __version__
 from casereel.cases.files import File
+from casereel.detect import nvidia
 from casereel.pipeline.cores import usable_cores
 from casereel.pipeline.executor import CRASHED, Executor, Outcome, Task, attempt
 from casereel.pipeline.reaper import reaped_folder
@@ -52,7 +53,7 @@ class RayCluster(Executor):
             self._stack = stack.pop_all()
 
     def submit[T](self, task: Task[T], *, gpu: bool = False) -> Future[Outcome[T]]:
-        return self._submit(task, num_cpus=self.gpu_decoders() if gpu else 1, num_gpus=int(gpu))
+        return self._submit(task, num_cpus=self.gpu_decoders() if gpu else 1, num_gpus=gpu / nvidia.workers_per_card())
 
     def submit_wide[T](self, task: Callable[[int], T], *, gpu: bool) -> Future[Outcome[T]]:
         cores = self.gpu_decoders() if gpu else int(max(node["Resources"]["CPU"] for node in self._nodes))
@@ -60,7 +61,7 @@ class RayCluster(Executor):
 
     def gpu_decoders(self) -> int:
         with_gpus = (node["Resources"] for node in self._nodes if node["Resources"].get("GPU"))
-        return min((max(int(has["CPU"] // has["GPU"]), 1) for has in with_gpus), default=0)
+        return min((max(int(has["CPU"] / has["GPU"] / nvidia.workers_per_card()), 1) for has in with_gpus), default=0)
 
     def refresh(self) -> None:
         self._nodes = [node for node in self._ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]

@@ -33,7 +33,7 @@ class Job:
     @property
     def uses_torch(self) -> bool:
         if self.method:
-            return self.method.backend.engine == "torch"
+            return self.method.backend.uses_torch
         return bool(self.extractor and self.extractor.device != "cpu")
 
 
@@ -50,8 +50,7 @@ def detect(store: Store, jobs: Sequence[Job], executor: Executor, listener: List
     yield from (_conclude(store, job) for job in jobs if not job.todo_s)
     for gpu in (True, False):
         own = [job for job in jobs if job.uses_torch == gpu and job.todo_s]
-        # Twice as many threads as cores keep the cores decoding while a batch is on the card.
-        threads = min(2 * (executor.gpu_decoders() or executor.cores), _MAX_GPU_THREADS) if gpu and own else 1
+        threads = threads_for(executor, gpu=gpu and bool(own))
         for (job, chunks), outcome in executor.stream(_tasks(own, threads), gpu=gpu):
             if job.error:
                 continue
@@ -62,6 +61,11 @@ def detect(store: Store, jobs: Sequence[Job], executor: Executor, listener: List
             listener.advance(sum(job.todo_s.pop(chunk) for chunk in chunks))
             if not job.todo_s:
                 yield _conclude(store, job)
+
+
+def threads_for(executor: Executor, *, gpu: bool) -> int:
+    """In one task. Twice as many as cores keep the cores decoding while a batch is on the card."""
+    return min(2 * (executor.gpu_decoders() or executor.cores), _MAX_GPU_THREADS) if gpu else 1
 
 
 def _plan(store: Store, job: Job) -> None:

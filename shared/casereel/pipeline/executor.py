@@ -31,7 +31,7 @@ class Executor(ABC):
 
     @abstractmethod
     def gpu_decoders(self) -> int:
-        """How many cores can feed each GPU. 0 if there is none."""
+        """How many cores can feed each worker of a GPU. 0 if there is none."""
 
     @abstractmethod
     def close(self) -> None:

@@ -24,7 +24,7 @@ class LocalPool(Executor):
         """Each worker calls `setup` before its first task."""
         self._setup = setup
         self.cores = cores or usable_cores()
-        self._lanes = {False: ThreadPoolExecutor(self.cores), True: ThreadPoolExecutor(1)}
+        self._lanes = {False: ThreadPoolExecutor(self.cores), True: ThreadPoolExecutor(nvidia.workers_per_card())}
         self._own = threading.local()
         self._processes: list[multiprocessing.context.SpawnProcess] = []
         self._starting = threading.Lock()
@@ -34,7 +34,7 @@ class LocalPool(Executor):
         return self._lanes[gpu].submit(self._delegate, task)
 
     def gpu_decoders(self) -> int:
-        return self.cores if nvidia.first_card() else 0
+        return max(self.cores // nvidia.workers_per_card(), 1) if nvidia.first_card() else 0
 
     def close(self) -> None:
         with self._starting:

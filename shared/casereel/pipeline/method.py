@@ -12,9 +12,13 @@ _VERSION = 2  # raise it when the same method would pick other frames or give ot
 
 @dataclass(frozen=True, kw_only=True)
 class Backend:
-    engine: Literal["openvino", "torch"] = "openvino"
+    engine: Literal["openvino", "torch", "nvdec"] = "openvino"  # the last is torch, with pictures made on the device
     device: str = "cpu"
     precision: str = "fp32"
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.engine != "openvino"
 
 
 @dataclass(frozen=True, kw_only=True)

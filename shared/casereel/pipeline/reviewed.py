@@ -9,7 +9,7 @@ import numpy as np
 from casereel.cases import catalog, corrections
 from casereel.phases.model import Video
 from casereel.pipeline import features, phasing, viewing
-from casereel.pipeline.backend import Wish, torch_device
+from casereel.pipeline.backend import Wish, backbone_device
 from casereel.pipeline.detection import Job, detect
 from casereel.pipeline.executor import Executor
 from casereel.pipeline.listener import Listener
@@ -105,7 +105,7 @@ class Reviewed:
         if lacking := [
             Source.of(store, row) for own in members for row in features.lacking(store.objects, own, backbone)
         ]:
-            extractor = features.Extractor(backbone=backbone, device=torch_device(executor, wish, listener))
+            extractor = features.Extractor(backbone=backbone, device=backbone_device(executor, wish))
             for job in detect(store, [Job(source=own, extractor=extractor) for own in lacking], executor, listener):
                 if job.error:
                     raise CasereelError(about(job.source.file.path, job.error))

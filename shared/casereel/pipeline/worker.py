@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import count
 
 import cv2
 
@@ -22,11 +23,13 @@ from casereel.schema.errors import Fault
 from casereel.store import keys
 from casereel.store.objects import Objects
 from casereel.video.index import VideoIndex
+from casereel.video.picture import Painter
 from casereel.video.reader import Reader
 
 cv2.setNumThreads(1)
 _loading = threading.Lock()
 _own = threading.local()
+_turns = count()
 BACKBONE_SIZE = defaults.BACKBONE_PX, defaults.BACKBONE_PX
 
 
@@ -53,7 +56,7 @@ def footage(source: Source, method: Method | None) -> Iterator[Footage]:
 
 
 def _open(source: Source, method: Method | None) -> Footage:
-    wanted = (source, method and (method.model_id, method.imgsz))
+    wanted = (source, method and (method.model_id, method.imgsz, method.backend.engine))
     if getattr(_own, "wanted", None) != wanted:
         index = _index(source)
         displayed = index.display.width, index.display.height
@@ -63,11 +66,24 @@ def _open(source: Source, method: Method | None) -> Footage:
             letterbox = Letterbox.fit(*displayed, imgsz=method.imgsz, stride=stride)
         if hasattr(_own, "footage"):
             _own.footage.reader.close()
-        reader = Reader(source.file.path, index, letterbox.scaled, is_exact=bool(method))
-        _own.footage = Footage(reader=reader, letterbox=letterbox)
+        _own.footage = Footage(reader=_reader(source, index, letterbox, method), letterbox=letterbox)
         _own.wanted = wanted
     result: Footage = _own.footage
     return result
+
+
+def _reader(source: Source, index: VideoIndex, letterbox: Letterbox, method: Method | None) -> Reader:
+    painter, hardware = Painter(index.display, *letterbox.scaled, is_exact=bool(method)), None
+    if method and method.backend.engine == "nvdec":
+        from casereel.video import nvdec
+
+        with _loading:
+            if method.backend.device != "cpu":
+                usable_gpu()
+                turn, share = next(_turns), nvidia.nvdec_share()
+                hardware = nvdec.hardware() if -turn * share % 1 < share else None
+        painter = nvdec.DevicePainter(index.display, *letterbox.scaled, method.backend.device)
+    return Reader(source.file.path, index, letterbox.scaled, painter=painter, hardware=hardware)
 
 
 def detector(objects: Objects, method: Method, letterbox: Letterbox) -> Detector:
@@ -88,6 +104,11 @@ def usable_gpu() -> nvidia.Card:
     """Raises if there is none. A trial ran on one worker, and another may have an older card or another torch."""
     if not (card := nvidia.first_card()):
         raise Fault(f"the worker on {platform.node()} was given a GPU, but `nvidia-smi` lists none there.")
+    if nvidia.nvdec_share():
+        from casereel.video import nvdec
+
+        if not nvdec.hardware():
+            raise Fault(f"on {platform.node()}, the driver offers no NVDEC. Unset CASEREEL_NVDEC.")
     import torch
 
     if obstacle := nvidia.obstacle(card, torch.cuda.get_arch_list() if torch.cuda.is_available() else []):
@@ -107,7 +128,7 @@ def _card(objects: Objects, model_id: str) -> ModelCard:
 
 @lru_cache(2)
 def _engine(objects: Objects, model_id: str, backend: Backend) -> Engine:
-    if backend.engine == "torch":
+    if backend.uses_torch:
         from casereel.detect.gpu import GpuEngine
         from casereel.detect.network import load_network
 

@@ -17,6 +17,10 @@ def converted(model_id: str, precision: str) -> str:
     return f"{model(model_id)}/openvino-{'int8' if precision == 'int8' else 'float'}.zip"
 
 
+def gpu_trial(model_id: str, conditions: str) -> str:
+    return f"{model(model_id)}/gpu-trial-{conditions}.json"
+
+
 def fitted(name: str) -> str:
     return f"{model(name)}/weights.npz"
 

@@ -42,6 +42,8 @@ def learn_epoch(
     import torch
     from torchvision.transforms import v2
 
+    if device != "cpu":
+        worker.usable_gpu()
     torch.set_num_threads(cores)
     torch.manual_seed(settings["seed"] * 1000 + epoch)
     frames = np.load(io.BytesIO(objects.get(f"{folder}/frames")))

@@ -11,7 +11,7 @@ import numpy as np
 
 from casereel.cases import catalog
 from casereel.pipeline import phase_models
-from casereel.pipeline.backend import Wish, torch_device
+from casereel.pipeline.backend import Wish, backbone_device
 from casereel.pipeline.executor import Executor, remote
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
@@ -64,7 +64,7 @@ def tune(
     listener.note(
         f"Held out, so that a phase model can be scored: {', '.join(own['case_id'] for own in held) or 'none'}."
     )
-    drawn, device = _draw(reviewed, cases, settings), torch_device(executor, wish, listener)
+    drawn, device = _draw(reviewed, cases, settings), backbone_device(executor, wish)
     folder = keys.training(content_key(start["name"], settings, {one.recording_id: own for one, own in drawn.items()}))
     if not objects.exists(key := f"{folder}/frames"):
         objects.put(key, _pictures(drawn, executor, listener))

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, cast
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.video.codeccontext import VideoCodecContext
 
@@ -14,6 +15,7 @@ from casereel.schema.readable import Readable
 from casereel.video.container import BYTE_STREAMS, open_recording
 from casereel.video.index import VideoIndex
 from casereel.video.packets import demux
+from casereel.video.picture import HDR_TRANSFERS
 
 _SKIPS_UNREFERENCED = ("h264", "hevc", "mpeg2video")
 _PATIENCE_PACKETS = 32  # no decoder holds a frame back for longer
@@ -24,8 +26,8 @@ _END_OF_SEQUENCE = b"\x0a\x80"
 class Cursor:
     """A demuxer and a decoder that move forward from a keyframe. A packet's number is passed through as its pts."""
 
-    def __init__(self, path: Readable, index: VideoIndex, threads: int = 1) -> None:
-        self._path, self._index, self._threads = path, index, threads
+    def __init__(self, path: Readable, index: VideoIndex, threads: int = 1, hardware: HWAccel | None = None) -> None:
+        self._path, self._index, self._threads, self.hardware = path, index, threads, hardware
         self._container: InputContainer | None = None
         self.reset()
 
@@ -100,7 +102,11 @@ class Cursor:
 
     def _new_decoder(self) -> VideoCodecContext:
         source = self._stream().codec_context
-        decoder = cast(VideoCodecContext, av.CodecContext.create(source.name, "r"))
+        # The standards fix every sample of these two, so the card's pictures are the CPU's. Damage is hidden otherwise.
+        is_plain = source.name in ("h264", "hevc") and source.pix_fmt == "yuv420p"
+        if not is_plain or self._index.damage or self._index.display.color_trc in HDR_TRANSFERS:
+            self.hardware = None
+        decoder = cast(VideoCodecContext, av.CodecContext.create(source.name, "r", self.hardware))
         decoder.extradata, decoder.width, decoder.height = source.extradata, source.width, source.height
         decoder.bits_per_coded_sample = source.bits_per_coded_sample
         with suppress(ValueError):  # not every tag is text

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from casereel.schema.boxes import Floats, Picture
 from casereel.video.index import Display
 
-_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 # Red's and blue's share of luma, by H.273's matrix number. Untagged video is BT.601, as for FFmpeg, OpenCV and CVAT,
 # which made the pictures that the model was trained on.
 _BT601 = (0.299, 0.114)
@@ -52,20 +52,21 @@ class Painter:
         self._reformatter = VideoReformatter()
 
     def paint(self, frame: av.VideoFrame) -> Picture:
-        display, name = self._display, frame.format.name
-        picture: NDArray[Any]
-        bits, is_hdr = frame.format.components[0].bits, display.color_trc in _HDR_TRANSFERS
-        is_planar = name.startswith("yuv") and len(frame.planes) == 3 and not name.endswith("be")
-        if is_planar and (bits > 8 or is_hdr or frame.interlaced_frame):
-            planes = [self._scale(_samples(plane, bits), frame) for plane in frame.planes]
-            picture = self._tone_map(planes, bits) if is_hdr else self._rgb(planes, bits)
-        elif not self._is_exact and not frame.interlaced_frame:
-            picture = cast(Picture, self._reformatter.reformat(frame, *self._size, "rgb24", threads=1).to_ndarray())
-        else:
-            picture = self._scale(self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
+        picture, display = self._scaled(frame), self._display
         if display.transpose:
             picture = cast(Picture, cv2.transpose(picture))
         return picture[:: -1 if display.flip_y else 1, :: -1 if display.flip_x else 1]
+
+    def _scaled(self, frame: av.VideoFrame) -> NDArray[Any]:
+        name = frame.format.name
+        bits, is_hdr = frame.format.components[0].bits, self._display.color_trc in HDR_TRANSFERS
+        is_planar = name.startswith("yuv") and len(frame.planes) == 3 and not name.endswith("be")
+        if is_planar and (bits > 8 or is_hdr or frame.interlaced_frame):
+            planes = [self._scale(_samples(plane, bits), frame) for plane in frame.planes]
+            return self._tone_map(planes, bits) if is_hdr else self._rgb(planes, bits)
+        if not self._is_exact and not frame.interlaced_frame:
+            return self._reformatter.reformat(frame, *self._size, "rgb24", threads=1).to_ndarray()
+        return self._scale(self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
 
     def _scale(self, samples: NDArray[Any], frame: av.VideoFrame) -> NDArray[Any]:
         # One field has no combing and needs no neighbouring frame. Bilinear is what Ultralytics trains with.
@@ -73,8 +74,7 @@ class Painter:
         return cv2.resize(field, self._size, interpolation=cv2.INTER_LINEAR)
 
     def _rgb(self, planes: list[NDArray[Any]], bits: int) -> NDArray[Any]:
-        matrix = _rgb_matrix(self._display.colorspace, self._display.color_range == ColorRange.JPEG, bits)
-        rgb = cv2.transform(cv2.merge(planes), matrix)
+        rgb = cv2.transform(cv2.merge(planes), rgb_matrix(self._display, bits))
         return rgb if bits <= 8 else cv2.convertScaleAbs(rgb)
 
     def _tone_map(self, planes: list[NDArray[Any]], bits: int) -> NDArray[Any]:
@@ -94,9 +94,9 @@ def _samples(plane: av.video.plane.VideoPlane, bits: int) -> NDArray[Any]:
 
 
 @cache
-def _rgb_matrix(colorspace: int, full_range: bool, bits: int) -> Floats:
+def rgb_matrix(display: Display, bits: int) -> Floats:
     """The affine map from stored Y, U and V to 8-bit R, G and B."""
-    red, blue = _LUMA_WEIGHTS.get(colorspace, _BT601)
+    (red, blue), full_range = _LUMA_WEIGHTS.get(display.colorspace, _BT601), display.color_range == ColorRange.JPEG
     to_yuv = np.array([[red, 1 - red - blue, blue]] * 3)
     to_yuv[1] = (np.array([0, 0, 1]) - to_yuv[0]) / (2 - 2 * blue)
     to_yuv[2] = (np.array([1, 0, 0]) - to_yuv[0]) / (2 - 2 * red)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import av
+from av.codec.hwaccel import HWAccel
 
 from casereel.schema.boxes import Picture
 from casereel.schema.readable import Readable
@@ -24,14 +25,15 @@ class Reader:
         index: VideoIndex,
         size: tuple[int, int],
         *,
-        is_exact: bool = True,
         for_people: bool = False,
+        painter: Painter | None = None,
+        hardware: HWAccel | None = None,
     ) -> None:
         """Pictures `for_people` are read in order, on several cores, and scaled in the quickest way."""
         self.index = index
-        self._painter = Painter(index.display, *size, is_exact=is_exact and not for_people)
+        self._painter = painter or Painter(index.display, *size, is_exact=not for_people)
         threads = min(os.process_cpu_count() or 1, _MOST_THREADS) if for_people else 1
-        self._cursors = [Cursor(path, index, threads), Cursor(path, index, threads)]
+        self._cursors = [Cursor(path, index, threads, hardware), Cursor(path, index, threads, hardware)]
         self._beside: Callable[[int, av.VideoFrame], None] | None = None
         self.begin(())
 
@@ -64,12 +66,17 @@ class Reader:
     def picture(self, number: int) -> Picture | None:
         """None if the frame cannot be decoded. Each can be asked for once."""
         if number not in self._held:
-            for decoded, frame in self._cursor_in(self.index.group_of(number)).decode_to(number, self._wanted):
+            cursor = self._cursor_in(self.index.group_of(number))
+            for decoded, frame in cursor.decode_to(number, self._wanted):
                 if decoded >= self._floor and decoded not in self._held:
                     # Scaling at once is cheaper than holding the full frame, even if the picture is never asked for.
                     self._held[decoded] = self._painter.paint(frame)
                     if self._beside:
                         self._beside(decoded, frame)
+            if cursor.hardware and number not in self._held:  # the card may be short of memory
+                cursor.hardware = None
+                cursor.reset()
+                return self.picture(number)
         return self._held.pop(number, None)
 
     def pictures(self, numbers: Sequence[int]) -> Iterator[tuple[int, Picture]]:
