@@ -32,6 +32,9 @@ bench: install $(PROGRAMS)/bin/minio
 	$(BIN)/python benchmarks/loop.py
 	$(BIN)/python benchmarks/remedies.py
 	$(BIN)/python benchmarks/phases.py
+	$(BIN)/python benchmarks/recordings.py
+	$(BIN)/python benchmarks/survey.py
+	$(BIN)/python benchmarks/endurance.py
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

@@ -90,7 +90,7 @@ def composed(name: str) -> Path:
 
 def joined(source: Path, copies: int, seconds: float = math.inf) -> Path:
     """A long recording that repeats a short one, or its first `seconds`."""
-    path = WORK / f"{source.stem}-x{copies}.mp4"
+    path = WORK / f"{source.stem}-x{copies}{f'-{seconds:g}s' * (seconds < math.inf)}.mp4"
     if not path.exists():
         draft = path.with_name("draft.mp4")
         with av.open(source) as short, av.open(draft, "w") as long:

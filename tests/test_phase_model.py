@@ -152,3 +152,12 @@ def test_bad_input_to_a_study_names_its_place(bare, labels, tmp_path):
     refused("v7.npy: not an array", "--features", arrays)
     (labels / "north" / "V1.csv").write_text("start,end,phase\n0,9,open\n")
     refused("V1.csv: .* both sides of a split", "--simulate", 0)
+
+
+def test_confidence_is_tempered_by_unseen_videos_and_labels_stay():
+    model = fit([video(0, noise=0.1)], WORKFLOW, Recipe(step_s=100, updates=60, is_causal=True))
+    tempered = PhaseModel.from_bytes(model.calibrated([video(seed, noise=2) for seed in (1, 2, 3)]).to_bytes())
+    before, after = (own.propose(new := video(4, noise=2))["phase"] for own in (model, tempered))
+    accuracy = (before.labels == new.labels["phase"]).mean()
+    assert np.array_equal(before.labels, after.labels)
+    assert abs(after.confidence.mean() - accuracy) < abs(before.confidence.mean() - accuracy) / 2

@@ -5,13 +5,15 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from casereel.query import views
+from casereel.query.relations import CatalogView
 from casereel.schema import defaults
+from casereel.schema.requests import Strict
 
-type State = Literal["queued", "running", "done", "partial", "failed"]
+type State = Literal["queued", "running", "done", "partial", "failed", "camera"]
 _TYPES = {"VARCHAR": str, "DOUBLE": float, "BIGINT": int, "BOOL": bool, "TIMESTAMP": str}
 
 
-def row_of(name: str, view: views.CatalogView, only: tuple[str, ...] = ()) -> Any:
+def row_of(name: str, view: CatalogView, only: tuple[str, ...] = ()) -> Any:
     fields: dict[str, Any] = {
         column: str if column == "case_id" else _TYPES[kind] | None
         for column, kind in view.columns.items()
@@ -28,12 +30,6 @@ SegmentMetrics = row_of("SegmentMetrics", views.SEGMENT_METRICS)
 Phase = row_of("Phase", views.PHASES)
 PhaseMetrics = row_of("PhaseMetrics", views.PHASE_METRICS)
 InstrumentMetrics = row_of("InstrumentMetrics", views.INSTRUMENT_METRICS)
-
-
-class Strict(BaseModel):
-    """For requests: a mistyped name is an error, not a filter that does nothing."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Paging(Strict):

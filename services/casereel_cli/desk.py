@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
-from importlib import import_module
 from typing import Any
 
 from casereel.query import summary
@@ -150,6 +149,8 @@ def upload(arguments: Namespace) -> int:
 
 def _revision(function: str, *values: object) -> Callable[[Store], list[dict[str, Any]]]:
     def local(store: Store) -> list[dict[str, Any]]:
-        return summary.summarise(store, getattr(import_module("casereel.pipeline.revise"), function)(store, *values))
+        from casereel.pipeline import revise
+
+        return summary.summarise(store, getattr(revise, function)(store, *values))
 
     return local

@@ -18,7 +18,7 @@ from casereel.schema.names import plain
 from casereel.schema.profile import Profile
 from casereel.store.drafts import drafting
 from casereel.store.store import Store
-from casereel_cli.places import profile_of, show, show_one, store_of
+from casereel_cli.places import out_of, profile_of, show, show_one, store_of
 from casereel_cli.terminal import Terminal
 
 type Note = Callable[[str], None]
@@ -26,8 +26,8 @@ _FIGURES = ("ap", "ap50", "ap75", "precision", "recall", "f1", "frame_precision"
 
 
 def detections(arguments: Namespace) -> int:
-    if arguments.out and arguments.out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{arguments.out}: its name must end in .html.")
+    if arguments.out:
+        out_of(arguments, ".html", ".htm")
     with ExitStack() as stack:
         draft = arguments.out and stack.enter_context(drafting(arguments.out))
         terminal = stack.enter_context(Terminal())

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from casereel.cases import catalog
 from casereel.query import summary
-from casereel.schema.errors import CasereelError, UsageError, clock_text
+from casereel.schema.errors import CasereelError, UsageError
 from casereel.schema.profile import Profile
 from casereel.store.drafts import drafting
 from casereel.store.store import Store
-from casereel_cli.places import LOCAL_USER, profile_of, show, show_one, store_of
+from casereel_cli.places import LOCAL_USER, out_of, profile_of, show, show_one, show_result, store_of
 from casereel_cli.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def tune(arguments: Namespace) -> int:
 
     result: dict[str, Any] = {}
     with (
-        _writing(arguments) as written,
+        writing_profile(arguments) as written,
         store_of(arguments, create=bool(arguments.truth)) as store,
         Terminal() as terminal,
     ):
@@ -69,20 +69,18 @@ def tune(arguments: Namespace) -> int:
 def second_stage(arguments: Namespace) -> int:
     from casereel.remedies import second_stage
 
-    with _writing(arguments) as written, store_of(arguments) as store, Terminal() as terminal:
+    with writing_profile(arguments) as written, store_of(arguments) as store, Terminal() as terminal:
         profile, scores = second_stage.learn(store, arguments.cases or (), _start(arguments, store), terminal)
         written.append(profile)
     scores |= {"model": profile.transition.model}
-    return (
-        show_one(scores) if arguments.format == "json" else show(arguments, ("model", *second_stage.COLUMNS), [scores])
-    )
+    return show_result(arguments, scores, ("model", *second_stage.COLUMNS))
 
 
 def timeline(arguments: Namespace) -> int:
     from casereel.evaluate.timelines import FIGURES
     from casereel.remedies import temporal
 
-    with _writing(arguments) as written, store_of(arguments) as store, Terminal() as terminal:
+    with writing_profile(arguments) as written, store_of(arguments) as store, Terminal() as terminal:
         profile = _start(arguments, store).changed("timeline", model=None)
         profile, rows = temporal.learn(store, _truths(arguments, store, profile, terminal), profile, terminal)
         written.append(profile)
@@ -129,46 +127,10 @@ def review(arguments: Namespace) -> int:
     return show(arguments, summary.COLUMNS, rows) or int(bool(terminal.problems))
 
 
-def calibrate(arguments: Namespace) -> int:
-    from casereel.remedies import optics
-
-    with _writing(arguments) as written, Terminal() as terminal:
-        profile = profile_of(arguments) or Profile()
-        lens, found = optics.calibrate(arguments.video, arguments.board, terminal)
-        written.append(profile.changed("preprocess", lens=lens))
-    return show_one(found) if arguments.format == "json" else show(arguments, list(found), [found])
-
-
-def preview(arguments: Namespace) -> int:
-    from casereel.remedies import optics
-    from casereel.video.probe import probe
-
-    if arguments.out.suffix.lower() not in (".jpg", ".jpeg"):
-        raise UsageError(f"{arguments.out}: its name must end in .jpg.")
-    steps = (profile_of(arguments) or Profile()).preprocess.over("")
-    if arguments.video.exists() or arguments.video.suffix:
-        parts = [(0.0, arguments.video, probe(arguments.video))]
-    else:
-        from casereel.review.reel import Reel
-
-        with store_of(arguments) as store:
-            reel = Reel.of(store, catalog.case_named(store, str(arguments.video))["key"])
-        parts = [(part.offset_s, part.file.path, part.index) for part in reel.parts]
-    whole_s = parts[-1][0] + parts[-1][2].duration_s
-    if (time_s := whole_s / 2 if arguments.at is None else arguments.at) >= whole_s:
-        raise UsageError(f"{arguments.video}: it ends at {clock_text(whole_s)}.")
-    offset_s, path, index = [part for part in parts if part[0] <= time_s][-1]
-    with drafting(arguments.out) as draft:
-        draft.write_bytes(optics.preview(path, index, time_s - offset_s, steps))
-    Terminal().note(f"Wrote {arguments.out}.")
-    return 0
-
-
 @contextmanager
-def _writing(arguments: Namespace) -> Iterator[list[Profile]]:
+def writing_profile(arguments: Namespace) -> Iterator[list[Profile]]:
     """The profile that the block adds goes to --out. A place that cannot be written stops it before the work."""
-    if arguments.out.suffix.lower() != ".toml":
-        raise UsageError(f"{arguments.out}: its name must end in .toml.")
+    out_of(arguments, ".toml")
     if not arguments.profile and arguments.out.is_file():  # or its other settings would be lost
         arguments.profile = arguments.out
     with drafting(arguments.out) as draft:

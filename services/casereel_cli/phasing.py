@@ -15,7 +15,7 @@ from casereel.schema import defaults
 from casereel.schema.errors import UsageError
 from casereel.store.drafts import drafting
 from casereel.store.store import Store
-from casereel_cli.places import LOCAL_USER, executor_of, given, show, show_one, store_of, workflow_of
+from casereel_cli.places import LOCAL_USER, executor_of, given, out_of, show, show_one, store_of, workflow_of
 from casereel_cli.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -92,8 +92,7 @@ def study(arguments: Namespace) -> int:
     from casereel.study import document, findings, running
     from casereel.study.design import Design
 
-    if arguments.out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"{arguments.out}: its name must end in .html.")
+    out_of(arguments, ".html", ".htm")
     has_features = arguments.features or arguments.simulate is not None
     if bool(arguments.labels) != bool(has_features) or (arguments.cases and not arguments.labels):
         raise UsageError("--labels takes --features or --simulate. Those, and --cases, take --labels.")

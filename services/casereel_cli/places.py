@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casereel.query.formats import WRITERS
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from casereel.schema.workflow import Phasing, Workflow
     from casereel_cli.client import Client
 
-_LOCAL_ONLY = ("analysing.", "training.", "evaluating.", "fitting.", "phasing.", "doctor.")
+_LOCAL_ONLY = ("analysing.", "training.", "evaluating.", "fitting.", "phasing.", "doctor.", "optics.")
 LOCAL_USER = "(command line)"  # in the audit log, for someone who has the store's folder
 
 
@@ -120,3 +121,14 @@ def show(arguments: Namespace, columns: Sequence[str], rows: Sequence[Mapping[st
 def show_one(result: Mapping[str, Any]) -> int:
     print(json.dumps(result))
     return 0
+
+
+def show_result(arguments: Namespace, result: Mapping[str, Any], columns: Sequence[str] = ()) -> int:
+    """One object in JSON, and otherwise one row."""
+    return show_one(result) if arguments.format == "json" else show(arguments, columns or list(result), [result])
+
+
+def out_of(arguments: Namespace, *suffixes: str) -> Path:
+    if arguments.out.suffix.lower() not in suffixes:
+        raise UsageError(f"{arguments.out}: its name must end in {' or '.join(suffixes)}.")
+    return arguments.out

@@ -56,11 +56,11 @@ def add(commands: Commands) -> None:
     sort.add_argument("sheet", type=as_path, metavar="SHEET", help="CSV or XLSX, with id and kind")
 
     _cameras(add_group(commands, "cameras", "give a case other cameras, and fallbacks"))
-    calibrate = add_command(commands, "calibrate", "measure a lens from a film of a checkerboard", "fitting.calibrate")
+    calibrate = add_command(commands, "calibrate", "measure a lens from a film of a checkerboard", "optics.calibrate")
     calibrate.add_argument("video", type=as_path, metavar="VIDEO")
     calibrate.add_argument("--board", type=_as_board, default=(9, 6), metavar="9x6", help="its inner corners")
     _add_profiles(calibrate)
-    preview = add_command(commands, "preview", "a frame before and after a profile's preprocessing", "fitting.preview")
+    preview = add_command(commands, "preview", "a frame before and after a profile's preprocessing", "optics.preview")
     preview.add_argument("video", type=as_path, metavar="VIDEO|CASE")
     preview.add_argument("--profile", required=True, type=as_path, metavar="FILE.toml")
     preview.add_argument("--at", type=as_seconds, metavar="TIME", help="default: the middle")

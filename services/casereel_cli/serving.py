@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from casereel.access.log import log, log_bug
 from casereel.schema.errors import UsageError
 from casereel.store.store import Store
-from casereel_cli.places import show, show_one, store_of
+from casereel_cli.places import show_result, store_of
 from casereel_cli.terminal import Terminal
 
 
@@ -65,7 +65,7 @@ def copy_store(arguments: Namespace) -> int:
             target = stack.enter_context(store_of(arguments, create=True))
         with Terminal() as terminal:
             result = (backup.back_up if is_backup else backup.restore)(source, target, terminal.begin, terminal.advance)
-    return show_one(result) if arguments.format == "json" else show(arguments, list(result), [result])
+    return show_result(arguments, result)
 
 
 def _service_store(arguments: Namespace) -> Store:

@@ -13,7 +13,7 @@ from casereel.query.views import VIEWS
 from casereel.schema.errors import UsageError
 from casereel.store.drafts import drafting
 from casereel.store.store import Store
-from casereel_cli.places import LOCAL_USER, ask, checked, client_of, given, show, store_of
+from casereel_cli.places import LOCAL_USER, ask, checked, client_of, given, out_of, show, store_of
 from casereel_cli.statistics import FILTERS
 from casereel_cli.terminal import Terminal
 
@@ -25,7 +25,7 @@ _CLIP_PATIENCE_S = 24 * 3600
 
 def report(arguments: Namespace) -> int:
     options = given(arguments, *FILTERS, "case", "columns", "pseudonyms", "title", "order_by", "curve_of")
-    with drafting(_out(arguments, ".html", ".htm")) as draft:
+    with drafting(out_of(arguments, ".html", ".htm")) as draft:
         if client := client_of(arguments):
             _download(client, "/v1/report", options, draft)
         else:
@@ -42,7 +42,7 @@ def write_report(store: Store, options: Mapping[str, Any], out: Path) -> None:
 
 
 def export(arguments: Namespace) -> int:
-    out = _out(arguments, ".csv", ".xlsx", ".parquet", ".duckdb")
+    out = out_of(arguments, ".csv", ".xlsx", ".parquet", ".duckdb")
     text, form = arguments.query.strip(), out.suffix[1:].lower()
     text = f"FROM {text.lower()}" if text.lower() in VIEWS or text.isidentifier() else text
     paths = {form: out} | ({} if form in ("xlsx", "duckdb") else {"dictionary": out.with_suffix(".dictionary.csv")})
@@ -69,7 +69,7 @@ def export(arguments: Namespace) -> int:
 def clip(arguments: Namespace) -> int:
     options = given(arguments, "start_s", "end_s", "bout", "swap", "overlay", "masks", "lines", "blank_outside")
     options["blanks"] = [(span.low, span.end_s) for span in arguments.blank]
-    with drafting(out := _out(arguments, ".mp4")) as draft, Terminal() as terminal:
+    with drafting(out := out_of(arguments, ".mp4")) as draft, Terminal() as terminal:
         if client := client_of(arguments):
             from casereel_cli.client import step
 
@@ -93,12 +93,6 @@ def clip(arguments: Namespace) -> int:
 
 def list_pseudonyms(arguments: Namespace) -> int:
     return show(arguments, ("case_id", "pseudonym"), ask(arguments, pseudonyms.listing, "GET", "/v1/pseudonyms"))
-
-
-def _out(arguments: Namespace, *suffixes: str) -> Path:
-    if arguments.out.suffix.lower() not in suffixes:
-        raise UsageError(f"{arguments.out}: its name must end in {' or '.join(suffixes)}.")
-    return arguments.out
 
 
 def _download(client: Client, path: str, body: object, out: Path, **options: float) -> None:

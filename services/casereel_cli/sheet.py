@@ -4,13 +4,13 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from casereel.pipeline.listener import Listener
 from casereel.schema import defaults
-from casereel.schema.errors import UsageError, naming
+from casereel.schema.errors import UsageError
+from casereel.schema.readable import read_within
 from casereel.store.store import Store
 from casereel_cli.places import LOCAL_USER, ask, checked, client_of, given, show, show_one, store_of
 from casereel_cli.terminal import Terminal
@@ -44,13 +44,15 @@ def prepared(arguments: Namespace, store: Store) -> Import:
     from casereel.pipeline import sheets
 
     reading = checked(Reading, given(arguments, *_OPTIONS))
-    sheet = sheets.read(store, _content(arguments), str(arguments.sheet), reading)
+    sheet = sheets.read(store, read_within(arguments.sheet, defaults.MAX_SHEET_BYTES), str(arguments.sheet), reading)
     return lambda: sheets.import_sheet(store, sheet, reading, LOCAL_USER).model_dump()
 
 
 def sent(arguments: Namespace, client: Client, **more: object) -> Any:
     query = urlencode(given(arguments, *_OPTIONS) | {"name": str(arguments.sheet)} | more, doseq=True, errors="replace")
-    with client.request("POST", f"/v1/sheet?{query}", {}, _content(arguments)) as answer:
+    with client.request(
+        "POST", f"/v1/sheet?{query}", {}, read_within(arguments.sheet, defaults.MAX_SHEET_BYTES)
+    ) as answer:
         return json.loads(answer.read())
 
 
@@ -75,7 +77,9 @@ def tell(found: Mapping[str, Any], listener: Listener, *, with_columns: bool = T
 
 def list_waiting(arguments: Namespace) -> int:
     def local(store: Store) -> Any:
-        return import_module("casereel.pipeline.sheets").list_waiting(store)
+        from casereel.pipeline import sheets
+
+        return sheets.list_waiting(store)
 
     return show(arguments, ("case_id", "why"), ask(arguments, local, "GET", "/v1/sheet/waiting"))
 
@@ -94,8 +98,3 @@ def mark(arguments: Namespace) -> int:
     rows = [{"kind": "window", "name": None} | now["window"]] if now["window"] else []
     rows += [{"kind": "segment", "name": name} | own for name, own in now["segments"].items()]
     return show(arguments, ("kind", "name", "start_s", "end_s"), rows)
-
-
-def _content(arguments: Namespace) -> bytes:
-    with naming(arguments.sheet), arguments.sheet.open("rb") as file:
-        return file.read(defaults.MAX_SHEET_BYTES + 1)

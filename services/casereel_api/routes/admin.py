@@ -15,11 +15,12 @@ from casereel.pipeline import library, phase_models
 from casereel.schema import defaults
 from casereel.schema.errors import Outage, UsageError, naming
 from casereel.schema.profile import parse_profile
+from casereel.schema.requests import Strict
 from casereel.schema.settings import parse_toml
 from casereel.schema.workflow import Phasing, Workflow
 from casereel.store import audit
 from casereel_api.service import Admin, Anyone, Shared
-from casereel_api.shapes import Paging, Strict
+from casereel_api.shapes import Paging
 
 router = APIRouter(prefix="/v1", tags=["admin"])
 Role = Literal["uploader", "analyst", "reviewer", "admin"]

@@ -10,9 +10,10 @@ from casereel.cases.batches import DeclaredFile, Glimpse
 from casereel.cases.queue import Order
 from casereel.query import summary
 from casereel.schema import defaults
+from casereel.schema.requests import Strict
 from casereel.store.store import Store
 from casereel_api.service import Shared, Uploader
-from casereel_api.shapes import CaseSummary, Progress, Strict
+from casereel_api.shapes import CaseSummary, Progress
 
 router = APIRouter(prefix="/v1/batches", tags=["upload"], max_body_size=32 << 20)
 

@@ -13,10 +13,11 @@ from casereel.cohort.metrics import CaseFilter
 from casereel.pipeline import revise
 from casereel.query import summary, timelines, views
 from casereel.schema import defaults
+from casereel.schema.requests import Strict
 from casereel_api import shapes
 from casereel_api.routes.batches import OrderBody
 from casereel_api.service import Admin, Analyst, Reviewer, Shared
-from casereel_api.shapes import CaseSummary, Page, Progress, Sorting, Strict
+from casereel_api.shapes import CaseSummary, Page, Progress, Sorting
 
 router = APIRouter(prefix="/v1", tags=["cases"])
 Names = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=defaults.MAX_PAGE_ROWS)]

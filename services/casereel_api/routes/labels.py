@@ -17,11 +17,12 @@ from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
 from casereel.schema import defaults
 from casereel.schema.errors import Outage, naming
+from casereel.schema.requests import Strict
 from casereel.store.store import Store
 from casereel.training import rounds
 from casereel_api.scratch import kept, sending
 from casereel_api.service import Reviewer, Service, Shared
-from casereel_api.shapes import FILE_BODY, Strict
+from casereel_api.shapes import FILE_BODY
 
 router = APIRouter(prefix="/v1/labels/{name}", tags=["labels"])
 _ZIP: dict[int | str, Any] = {200: {"content": {"application/zip": {}}}}

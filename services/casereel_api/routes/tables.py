@@ -12,9 +12,9 @@ from casereel.query.pseudonyms import Scope
 from casereel.query.views import VIEWS
 from casereel.schema import defaults
 from casereel.schema.errors import NotFound
+from casereel.schema.requests import Strict
 from casereel_api.scratch import sending
 from casereel_api.service import Analyst, Shared
-from casereel_api.shapes import Strict
 
 type Form = Literal["json", "csv", "arrow", "parquet", "table", "xlsx", "duckdb", "dictionary"]
 _MEDIA_TYPES = {

@@ -20,10 +20,10 @@ from casereel.cases.files import AnyFile
 from casereel.review.boxes import Look, Looks
 from casereel.review.cut import Cut
 from casereel.schema.errors import CasereelError, NotFound, UsageError
+from casereel.schema.requests import Strict
 from casereel.store.store import Store
 from casereel_api.scratch import kept, sending
 from casereel_api.service import Analyst, Reviewer, Shared
-from casereel_api.shapes import Strict
 
 router = APIRouter(prefix="/v1/cases/{case_id}", tags=["video"])
 _MP4: dict[int | str, dict[str, Any]] = {200: {"content": {"video/mp4": {}}}}

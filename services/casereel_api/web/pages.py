@@ -16,7 +16,7 @@ from casereel.cohort.metrics import CaseFilter
 from casereel.cohort.snapshot import Snapshot
 from casereel.pipeline import correcting, library, sheets
 from casereel.query import dictionary
-from casereel.query.views import sheet_columns
+from casereel.query.relations import sheet_columns
 from casereel.remedies import sorting
 from casereel.report import html
 from casereel.report.contents import Cohorts, Survey, case_contents

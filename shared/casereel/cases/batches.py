@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from casereel.cases import uploads
 from casereel.cases.chapters import chapter_of
@@ -15,6 +15,7 @@ from casereel.cases.queue import Order
 from casereel.schema import defaults
 from casereel.schema.errors import NotFound
 from casereel.schema.names import content_key
+from casereel.schema.requests import Strict
 from casereel.store import audit
 from casereel.store.store import Store
 
@@ -22,9 +23,7 @@ Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Size = Annotated[int, Field(ge=0, le=defaults.MAX_UPLOAD_BYTES)]
 
 
-class DeclaredFile(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class DeclaredFile(Strict):
     name: str = Field(pattern=r"^[^/\x00]+$", max_length=255)
     size: Size
     folder: str | None = Field(

@@ -29,6 +29,10 @@ def members(store: Store, key: str) -> list[sqlite3.Row]:
     return store.rows("SELECT * FROM recordings WHERE case_key = ? AND position IS NOT NULL ORDER BY position", key)
 
 
+def duration_s(store: Store, key: str) -> float:
+    return sum(member["duration_s"] or 0 for member in members(store, key))
+
+
 def offsets_s(store: Store, key: str) -> dict[str, float]:
     """Where each recording starts on its case's clock."""
     own = members(store, key)

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pydantic import BaseModel, ConfigDict
-
 from casereel.cases import catalog
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError, clock_text
 from casereel.schema.names import require_name
+from casereel.schema.requests import Strict
 from casereel.schema.spans import Span
 from casereel.store.store import Store
 
@@ -21,9 +20,7 @@ class Marks:
     segments: Mapping[str, Span] = field(default_factory=dict)
 
 
-class MarksChange(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class MarksChange(Strict):
     window: Span | None = None
     segments: dict[str, Span | None] = {}
 

@@ -15,8 +15,9 @@ from casereel.cases.grids import SEPARATORS, TITLE_LINES, read_grids
 from casereel.cases.timeline_file import cell_seconds, interval_columns
 from casereel.schema import defaults
 from casereel.schema.boxes import Floats, Ints
-from casereel.schema.errors import CasereelError, UsageError, naming
+from casereel.schema.errors import CasereelError, UsageError
 from casereel.schema.names import plain
+from casereel.schema.readable import read_within
 from casereel.schema.workflow import Level
 
 SUFFIXES = frozenset({".txt", ".json", ".csv", ".tsv", ".xlsx"})
@@ -56,10 +57,7 @@ class _Interval(BaseModel):
 
 
 def read_phases(path: Path, level: Level, fps: float) -> PhaseFile:
-    with naming(path), path.open("rb") as file:
-        content = file.read(defaults.MAX_SHEET_BYTES + 1)
-    if len(content) > defaults.MAX_SHEET_BYTES:
-        raise CasereelError(f"{path}: past the limit of {defaults.MAX_SHEET_BYTES >> 20} MiB.")
+    content = read_within(path, defaults.MAX_SHEET_BYTES)
     if path.suffix.lower() == ".json":
         found = _from_json(path, content, level)
     else:

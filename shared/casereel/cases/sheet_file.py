@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, fields
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from casereel.cases import cells
 from casereel.cases.cells import DateOrder, DecimalMark
@@ -14,6 +14,7 @@ from casereel.schema import defaults, spans
 from casereel.schema.errors import CasereelError, UsageError
 from casereel.schema.metrics import CaseMetrics
 from casereel.schema.names import plain
+from casereel.schema.requests import Strict
 from casereel.schema.spans import Span
 
 _SPECIAL = {
@@ -35,9 +36,7 @@ _LONGEST_S = 24 * 3600
 _LONGEST_CELL = 32_767  # Excel's
 
 
-class Reading(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Reading(Strict):
     omit: list[str] = Field(default=[], description="Columns to leave out, now and in later imports. Stored values go.")
     include: list[str] = Field(default=[], description="Columns that an earlier import left out")
     dates: DateOrder | None = None

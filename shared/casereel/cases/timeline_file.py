@@ -9,8 +9,9 @@ from casereel.cases.cells import number
 from casereel.cases.grids import read_grids
 from casereel.schema import defaults, spans
 from casereel.schema.boxes import Floats
-from casereel.schema.errors import CasereelError, UsageError, clock_text, naming
+from casereel.schema.errors import CasereelError, UsageError, clock_text
 from casereel.schema.names import plain
+from casereel.schema.readable import read_within
 from casereel.schema.spans import Correction
 
 SUFFIXES = frozenset({".csv", ".tsv", ".xlsx"})
@@ -20,8 +21,7 @@ _LABELS = ("label", "instrument", "tool", "classname")
 
 def read_timeline(path: Path, edges_s: Floats, labels: Sequence[str], gaps: str | None) -> list[Correction]:
     """`edges_s` has each frame's start, and then the case's end. Unless `gaps` labels them, they are not truth."""
-    with naming(path), path.open("rb") as file:
-        content = file.read(defaults.MAX_SHEET_BYTES + 1)
+    content = read_within(path, defaults.MAX_SHEET_BYTES)
     if len(grids := read_grids(content, str(path), lambda cells: bool(interval_columns(cells)))) != 1:
         raise CasereelError(
             f"{path}: it needs one header with start_s, end_s and label, or start_frame, end_frame and label."

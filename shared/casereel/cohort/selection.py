@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from casereel.cohort.snapshot import Column, Snapshot
 from casereel.schema import defaults
@@ -18,6 +18,7 @@ from casereel.schema.boxes import Flags, Ints
 from casereel.schema.cells import TYPE_NAMES, as_meant
 from casereel.schema.errors import UsageError
 from casereel.schema.names import plain
+from casereel.schema.requests import Strict
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
@@ -31,9 +32,7 @@ _CONDITION = re.compile(rf"([^!<>=]+)({'|'.join(_TESTS)})(.*)", re.DOTALL)
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
-class Filter(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Filter(Strict):
     case_id: list[str] = Field(default=[], description="These cases only. Repeat it for each.")
     search: str | None = Field(default=None, description="Part of a case's name, in any letter case")
     where: list[str] = Field(

@@ -18,7 +18,6 @@ from casereel.pipeline.detection import threads_for
 from casereel.pipeline.executor import Executor, remote
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
-from casereel.pipeline.method import Method
 from casereel.pipeline.models import Model, add_model
 from casereel.pipeline.source import Source
 from casereel.schema.errors import CasereelError, about
@@ -72,7 +71,7 @@ def time_run(
         source = Source(objects=store.objects, recording_id=recording_id, file=file)
         try:
             store.objects.put(keys.index(recording_id), executor.call(partial(intake.probe, file)))
-            index, method = source.load_index(), Method.of(model.id, model.card, Profile())
+            index, method = source.load_index(), model.method(Profile())
             footage_s = {source: index.duration_s}
             chooser = Chooser(
                 store=store, executor=executor, listener=listener, wish=wish, method=method, footage_s=footage_s

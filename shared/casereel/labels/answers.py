@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from casereel.labels import sets
 from casereel.labels.corrections import is_untouched
@@ -16,6 +16,7 @@ from casereel.labels.sets import Checked, Frame, LabelSet
 from casereel.schema import defaults
 from casereel.schema.errors import CasereelError
 from casereel.schema.names import plain
+from casereel.schema.requests import Strict
 from casereel.store.store import Store
 
 _UNLIKELY = 0.01
@@ -23,9 +24,7 @@ _FEWEST_UNTOUCHED = 5
 _ROUNDING_PX = 0.011
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Options(Strict):
     case: str | None = Field(default=None, description="The case that all of it is from")
     pattern: str | None = Field(default=None, description="Maps images' names to cases, such as {case}_{frame}")
     test: list[str] = Field(default=[], description="Cases whose frames are for testing, and never for training")

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import Self
 
+import tomli_w
 from pydantic import Field, model_validator
 
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError
 from casereel.schema.names import mirrored, plain
 from casereel.schema.profile import Label
-from casereel.schema.settings import Section, as_toml, parse_toml
+from casereel.schema.settings import Section, parse_toml
 
 SHIPPED = Path(__file__).with_name("schemas")
 
@@ -37,7 +38,7 @@ class Schema(Section):
         return mirrored(self.classes) | {other: name for name, other in named.items()} | named
 
     def to_toml(self) -> str:
-        return as_toml(self.model_dump(exclude_defaults=True))
+        return tomli_w.dumps(self.model_dump(exclude_defaults=True))
 
 
 class _Written(Schema):

@@ -52,7 +52,7 @@ class Network:
                 seen = self._linear(f"{stage}.taps{layer}", self._taps(trunk, 2**layer, xp))
                 trunk = trunk + self._linear(f"{stage}.mix{layer}", drop(seen.clip(0, None)))
             heads = (self._linear(f"{stage}.head{at}", trunk) for at in self._numbers(f"{stage}.head"))
-            stages.append([_log_softmax(logits, xp) for logits in heads])
+            stages.append([log_softmax(logits, xp) for logits in heads])
         return stages
 
     def _numbers(self, stem: str) -> range:
@@ -68,6 +68,6 @@ class Network:
         return xp.concat([padded[at : at + count] for at in (0, gap, 2 * gap)], axis=1)
 
 
-def _log_softmax(logits: Any, xp: ModuleType) -> Any:
+def log_softmax(logits: Any, xp: ModuleType = np) -> Any:
     logits = logits - xp.amax(logits, axis=1, keepdims=True)
     return logits - xp.log(xp.exp(logits).sum(axis=1, keepdims=True))

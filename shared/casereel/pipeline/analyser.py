@@ -113,7 +113,7 @@ class Analyser:
             viewing.require_fitted(self.store, profile)
         except UsageError as error:
             raise UsageError(f"{error} Case {case.row['case_id']} last used that profile: give --profile.") from None
-        case.method = replace(Method.of(model.id, model.card, profile), every_frame=self.request.every_frame)
+        case.method = replace(model.method(profile), every_frame=self.request.every_frame)
         for member in members:
             if self._suits(member, case.method):
                 case.analyses[member["id"]] = member["analysis"]

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from sqlite3 import Row
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from casereel.cases import cameras, catalog
 from casereel.pipeline import finish, viewing
@@ -14,7 +14,6 @@ from casereel.pipeline.beside import detect_beside
 from casereel.pipeline.executor import Executor
 from casereel.pipeline.joined import read_places
 from casereel.pipeline.listener import Listener
-from casereel.pipeline.method import Method
 from casereel.pipeline.models import Model
 from casereel.pipeline.source import Source
 from casereel.schema import defaults
@@ -22,6 +21,7 @@ from casereel.schema.boxes import Singles
 from casereel.schema.errors import CasereelError, UsageError, clock_text
 from casereel.schema.names import mirrored, plain, require_name
 from casereel.schema.profile import Profile
+from casereel.schema.requests import Strict
 from casereel.store import audit
 from casereel.store.store import Store
 from casereel.timeline.evidence import counted
@@ -29,9 +29,7 @@ from casereel.timeline.evidence import counted
 _FEWEST_SIGHTINGS, _SAME_MOMENT_S = 10, 0.1
 
 
-class Attachment(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Attachment(Strict):
     other: str | None = Field(default=None, description="The case that becomes a camera of this one")
     name: str | None = Field(default=None, max_length=1000)
     offset_s: float | None = Field(
@@ -75,7 +73,7 @@ def attach_model(
     case = _finished(store, case_id)
     profile.require_classes(model.card.classes, model.name)
     _require_classes(wish.fallback_for, [rule.label for rule in profile.rules(model.card.classes)], model.name)
-    method = detect_beside(store, model, Method.of(model.id, model.card, profile), [case["key"]], executor, listener)
+    method = detect_beside(store, model, model.method(profile), [case["key"]], executor, listener)
     with store.transaction():
         row = {"method": json.dumps(asdict(method)), "profile": profile.model_dump_json(), "offset_s": 0, "rate": 1}
         _add(store, case, wish.model_copy(update={"name": wish.name or model.name}), row, who)

@@ -21,7 +21,6 @@ from casereel.store.store import Store
 
 _CALIBRATION_FRAMES = 100
 _TRIAL_FRAMES = 8
-_NO_CARD = "--device cuda: no NVIDIA card was found. `nvidia-smi` must list one."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,9 +92,7 @@ class Chooser:
     def _uses_gpu(self) -> bool:
         if self.wish.device == "cpu" or (self.wish.device, self.wish.precision) == ("auto", "int8"):
             return False
-        if self.wish.gpu != "cpu" and not self.executor.gpu_decoders():
-            if self.wish.device == "cuda":
-                raise UsageError(_NO_CARD)
+        if self.wish.gpu != "cpu" and not has_gpu(self.executor, self.wish.device):
             return False
         obstacle = self._gpu_trial.obstacle
         if obstacle and self.wish.device == "cuda":
@@ -186,10 +183,14 @@ class Chooser:
 _trial = partial(remote, "casereel.pipeline.trials")
 
 
+def has_gpu(executor: Executor, device: str) -> bool:
+    """Whether there is one that `device` allows. Raises if it demands one in vain."""
+    found = device != "cpu" and bool(executor.gpu_decoders())
+    if device == "cuda" and not found:
+        raise UsageError("--device cuda: no NVIDIA card was found. `nvidia-smi` must list one.")
+    return found
+
+
 def backbone_device(executor: Executor, wish: Wish) -> str:
     """A backbone sees a frame a second, which cores keep up with. So it goes to a card only if it is told to."""
-    if wish.device != "cuda":
-        return "cpu"
-    if not executor.gpu_decoders():
-        raise UsageError(_NO_CARD)
-    return "cuda"
+    return "cuda" if wish.device == "cuda" and has_gpu(executor, "cuda") else "cpu"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from sqlite3 import Row
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from casereel.cases import catalog, corrections
 from casereel.pipeline import finish, phasing
@@ -12,16 +12,15 @@ from casereel.query import timelines
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError, clock_text
 from casereel.schema.names import plain
+from casereel.schema.requests import Strict
 from casereel.schema.spans import Correction, Span
 from casereel.schema.workflow import Layer
 from casereel.store import audit
 from casereel.store.store import Store
 
 
-class Edit(BaseModel):
+class Edit(Strict):
     """Splitting a bout is relabelling a part of it, and merging is giving it its neighbour's label."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     action: Literal["relabel", "review", "undo", "redo"]
     span: Span = Span()

@@ -3,9 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from casereel.detect.card import ModelCard
 from casereel.schema.names import content_key
-from casereel.schema.profile import Profile
 
 _VERSION = 2  # raise it when the same method would pick other frames or give other boxes
 
@@ -34,11 +32,6 @@ class Method:
     preprocess: str = ""
     every_frame: bool = False
     backend: Backend = Backend()
-
-    @classmethod
-    def of(cls, model_id: str, card: ModelCard, profile: Profile) -> Method:
-        imgsz = profile.detect.imgsz or card.imgsz
-        return cls(model_id=model_id, imgsz=imgsz, preprocess=profile.preprocess.over(card.preprocess))
 
     def key(self, recording_id: str) -> str:
         return content_key(_VERSION, recording_id, asdict(self))

@@ -8,8 +8,10 @@ from casereel.cases.files import File, content_id
 from casereel.detect.card import ModelCard
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.local import LocalPool
+from casereel.pipeline.method import Method
 from casereel.schema.defaults import MAX_MODEL_BYTES
 from casereel.schema.errors import CasereelError, Fault, UsageError, naming
+from casereel.schema.profile import Profile
 from casereel.store import keys
 from casereel.store.objects import Objects
 from casereel.store.store import Store
@@ -20,6 +22,10 @@ class Model:
     id: str
     name: str
     card: ModelCard
+
+    def method(self, profile: Profile) -> Method:
+        imgsz, preprocess = profile.detect.imgsz or self.card.imgsz, profile.preprocess.over(self.card.preprocess)
+        return Method(model_id=self.id, imgsz=imgsz, preprocess=preprocess)
 
 
 def model_file(path: Path) -> File:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from casereel.cases import catalog, corrections
 from casereel.cases.phase_pairs import video_name
@@ -13,6 +13,7 @@ from casereel.pipeline import finish, phasing
 from casereel.schema import defaults
 from casereel.schema.errors import NotFound, UsageError, clock_text
 from casereel.schema.names import plain
+from casereel.schema.requests import Strict
 from casereel.schema.spans import Correction
 from casereel.schema.workflow import Layer, Phasing, Workflow
 from casereel.store import audit
@@ -22,19 +23,15 @@ _SLACK_S = 2  # a file with a row for each second can end a little after its vid
 _UNLABELLED_END = 0.05  # of a case. A file that leaves out more is unfinished, and does not vouch for the rest.
 
 
-class Stretch(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Stretch(Strict):
     level: Literal["phase", "step", "outside"]
     label: str = Field(max_length=defaults.MAX_NAME_LENGTH)
     start_s: float = Field(ge=0)
     end_s: float = Field(gt=0)
 
 
-class Labels(BaseModel):
+class Labels(Strict):
     """One video's."""
-
-    model_config = ConfigDict(extra="forbid")
 
     video: str = Field(max_length=1000, description="A case's name, or that of its only file")
     workflow: Workflow
@@ -44,7 +41,7 @@ class Labels(BaseModel):
 def import_labels(store: Store, labels: Labels, who: str) -> dict[str, Any]:
     with store.transaction():
         case, names = _case(store, labels.video), phasing.names_of(labels.workflow)
-        whole_s = sum(member["duration_s"] or 0 for member in catalog.members(store, case["key"]))
+        whole_s = catalog.duration_s(store, case["key"])
         if (end_s := max(one.end_s for one in labels.stretches)) > whole_s + _SLACK_S:
             raise UsageError(
                 f"its labels end at {clock_text(end_s)}, and the case {case['case_id']} at {clock_text(whole_s)}. "

@@ -1,6 +1,5 @@
 """A store's backbones and phase models. A name ends in a digest, and without it means the latest of that name."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -9,13 +8,13 @@ from typing import Any, Literal
 
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError
+from casereel.schema.names import NAME_DIGITS, digest_name
 from casereel.schema.workflow import LEVELS, Phasing, Workflow, read_workflow, shipped_names
 from casereel.store import audit
 from casereel.store.store import Store
 
 type Kind = Literal["backbone", "phases"]
 COLUMNS = ("name", "backbone", "mode", "uses_instruments", "cases", "tested", "phase_f1", "step_f1")
-_DIGITS = 10
 
 
 def require_stem(stem: str) -> str:
@@ -26,7 +25,7 @@ def require_stem(stem: str) -> str:
 
 
 def name_for(stem: str, content: bytes) -> str:
-    return f"{require_stem(stem)}-{hashlib.sha256(content).hexdigest()[:_DIGITS]}"
+    return digest_name(require_stem(stem), content)
 
 
 def register(store: Store, name: str, kind: Kind, facts: Mapping[str, Any], who: str) -> None:
@@ -56,7 +55,7 @@ def summaries(store: Store) -> list[dict[str, Any]]:
 def find(store: Store, kind: Kind, name: str) -> dict[str, Any] | None:
     query = """SELECT name, scores FROM fitted_models
                WHERE kind = ? AND lower(?) IN (name, substr(name, 1, length(name) - ?)) ORDER BY rowid DESC"""
-    row = store.row(query, kind, name, _DIGITS + 1)
+    row = store.row(query, kind, name, NAME_DIGITS + 1)
     return {"name": row["name"]} | json.loads(row["scores"]) if row else None
 
 

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from casereel.cases import catalog
-from casereel.detect.card import ModelCard
 from casereel.pipeline import features, finish, phase_models, phasing, viewing
 from casereel.pipeline.listener import Listener
-from casereel.pipeline.method import Method
+from casereel.pipeline.models import stored_model
 from casereel.schema.errors import CasereelError, UsageError, about
 from casereel.schema.profile import Profile
 from casereel.schema.workflow import Phasing
-from casereel.store import keys
 from casereel.store.store import Store
 
 
@@ -73,8 +71,7 @@ def require_fit(store: Store, case: sqlite3.Row, analyses: Sequence[sqlite3.Row]
         profile.rules(classes)
         if row["model_id"]:
             profile.require_classes(classes, row["model"])
-            card = ModelCard.from_json(store.objects.get(keys.card(row["model_id"])))
-            method = Method.of(row["model_id"], card, profile)
+            method = stored_model(store, row["model_id"], row["model"]).method(profile)
             if method.preprocess != row["preprocess"]:
                 raise UsageError(
                     f"{profile.file}: {case['case_id']} was detected with other preprocessing. "

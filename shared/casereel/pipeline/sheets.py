@@ -202,7 +202,7 @@ def _require_clear_times(store: Store, key: str, row: SheetRow) -> None:
     """Times are a player's, where 1:10 is 70 seconds. A sheet that means 70 minutes must not pass for that."""
     spans = [span for span in (row.window, *row.segments.values()) if span]
     last_s = max(span.end_s or span.low for span in spans)
-    whole_s = sum(member["duration_s"] or 0 for member in catalog.members(store, key))
+    whole_s = catalog.duration_s(store, key)
     if row.has_bare_times and 0 < 60 * last_s <= 1.5 * whole_s:
         raise UsageError(
             f"in a case of {clock_text(whole_s)}, its times could be hours and minutes, or minutes and seconds. "

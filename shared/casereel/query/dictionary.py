@@ -5,7 +5,8 @@ from typing import Any
 
 import duckdb
 
-from casereel.query.views import VIEWS, phase_columns, sheet_columns
+from casereel.query.relations import phase_columns, sheet_columns
+from casereel.query.views import VIEWS
 from casereel.store.store import Store
 
 HEADER = ("column", "type", "meaning")

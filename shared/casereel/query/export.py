@@ -10,7 +10,8 @@ from typing import Any
 import duckdb
 
 from casereel.query import dictionary, formats, sql
-from casereel.query.views import VIEWS, literal
+from casereel.query.relations import literal
+from casereel.query.views import VIEWS
 from casereel.schema.errors import CasereelError, UsageError
 from casereel.store.store import Store
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from casereel.query.views import sheet_columns
+from casereel.query.relations import sheet_columns
 from casereel.schema.errors import NotFound, UsageError
 from casereel.schema.names import plain
 from casereel.store.store import Store

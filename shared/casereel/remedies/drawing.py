@@ -8,7 +8,7 @@ from sqlite3 import Row
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from casereel.cases import catalog, register
 from casereel.labels import sets
@@ -19,6 +19,7 @@ from casereel.pipeline.listener import Listener
 from casereel.schema import defaults
 from casereel.schema.boxes import Flags, Floats
 from casereel.schema.errors import CasereelError, Outage, UsageError, about
+from casereel.schema.requests import Strict
 from casereel.store import audit, keys
 from casereel.store.parquet import get_table
 from casereel.store.store import Store
@@ -37,9 +38,7 @@ class _Pick:
     kind: str | None
 
 
-class Draw(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Draw(Strict):
     count: int | None = Field(default=None, ge=1, le=defaults.MAX_ROUND_FRAMES)
     training: bool = Field(default=False, description="For the second stage. Otherwise it is a survey, at random.")
     cases: list[str] = []

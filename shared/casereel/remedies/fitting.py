@@ -1,6 +1,5 @@
 """Training the small networks, and keeping them in the store."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from casereel.schema.boxes import Floats, Singles
+from casereel.schema.names import digest_name
 from casereel.store import keys
 from casereel.store.store import Store
 from casereel.timeline.network import Network
@@ -52,7 +52,6 @@ def descend(loss: Any, start: Floats, steps: int) -> Floats:
 
 
 def keep(store: Store, kind: str, content: bytes, scores: Mapping[str, object]) -> str:
-    name = f"{kind}-{hashlib.sha256(content).hexdigest()[:10]}"
-    store.objects.put(keys.fitted(name), content)
+    store.objects.put(keys.fitted(name := digest_name(kind, content)), content)
     store.insert("fitted_models", {"name": name, "kind": kind, "scores": json.dumps(scores)}, on_conflict="REPLACE")
     return name

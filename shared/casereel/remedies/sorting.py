@@ -9,8 +9,9 @@ from casereel.cases import catalog
 from casereel.cases.grids import read_grids
 from casereel.cases.timeline_file import cell_seconds
 from casereel.schema import defaults
-from casereel.schema.errors import CasereelError, NotFound, UsageError, naming
+from casereel.schema.errors import CasereelError, NotFound, UsageError
 from casereel.schema.names import plain
+from casereel.schema.readable import read_within
 from casereel.store import keys
 from casereel.store.store import Store
 
@@ -58,8 +59,7 @@ def read_kinds(path: Path, frames: Sequence[Mapping[str, Any]]) -> dict[int, str
     Every store has the same ids, so a row's time must fit too, if it has one. Its case may have been renamed.
     """
     times_s = {own["id"]: own["time_s"] for own in frames}
-    with naming(path), path.open("rb") as file:
-        content = file.read(defaults.MAX_SHEET_BYTES + 1)
+    content = read_within(path, defaults.MAX_SHEET_BYTES)
     if not (grids := read_grids(content, str(path), lambda cells: {"id", "kind"} <= set(map(plain, cells)))):
         raise CasereelError(f"{path}: no header with id and kind.")
     known = {key: name for at, name in enumerate(defaults.IDLE_KINDS, 1) for key in (plain(name), str(at))}

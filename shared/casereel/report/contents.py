@@ -13,6 +13,7 @@ from casereel.cohort.correlation import Correlating
 from casereel.cohort.selection import Group, Grouping, groups
 from casereel.cohort.snapshot import Snapshot
 from casereel.query import timelines, views
+from casereel.query.relations import sheet_columns
 from casereel.schema import defaults
 from casereel.store.store import Store
 
@@ -117,7 +118,7 @@ def case_contents(store: Store, cases: Snapshot, case_id: str) -> dict[str, Any]
             "recordings": recordings,
             "segments": segments,
             "cameras": [own.name for own in cameras.of_case(store, case["key"])],
-            "columns": list(views.sheet_columns(store)),
+            "columns": list(sheet_columns(store)),
         }
         found |= {"colours": timelines.colours(store), "run": None, "bouts": []}
         if case["status"] not in ("done", "partial"):

@@ -2,17 +2,16 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from casereel.schema import defaults
+from casereel.schema.requests import Strict
 
 Seconds = Annotated[float, Field(ge=0, le=1e7)]
 
 
-class Cut(BaseModel):
+class Cut(Strict):
     """A time range, a bout or a swap. With none of them, the whole case."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     start_s: Seconds | None = None
     end_s: Seconds | None = None

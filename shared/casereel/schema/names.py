@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError
 
+NAME_DIGITS = 10
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
@@ -47,3 +48,8 @@ def natural_order(name: str) -> list[str]:
 def content_key(*parts: object) -> str:
     """The key of something that is wholly decided by `parts`."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def digest_name(stem: str, content: bytes) -> str:
+    """The name of a model that was fitted here."""
+    return f"{stem}-{hashlib.sha256(content).hexdigest()[:NAME_DIGITS]}"

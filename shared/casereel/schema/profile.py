@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Annotated, Literal, get_args
 
+import tomli_w
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from casereel.schema import defaults
 from casereel.schema.errors import UsageError
 from casereel.schema.names import plain
 from casereel.schema.preprocess import Preprocess
-from casereel.schema.settings import Section, as_toml, parse_toml, read_toml
+from casereel.schema.settings import Section, parse_toml, read_toml
 
 type Role = Literal["instrument", "assisting", "transition", "context"]
 Threshold = Annotated[float, Field(ge=defaults.KEPT_CONFIDENCE, le=1)]
@@ -88,7 +89,7 @@ class Profile(Settings):
     file: str = "the default profile"
 
     def to_toml(self) -> str:
-        return as_toml(self.model_dump(exclude={"name", "file"}, exclude_defaults=True))
+        return tomli_w.dumps(self.model_dump(exclude={"name", "file"}, exclude_defaults=True))
 
     def changed(self, section: str, **values: object) -> Profile:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

@@ -1,9 +1,7 @@
 """Settings files in TOML, and messages that name the key at fault."""
 
-import json
-import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Any, get_args
 
@@ -39,19 +37,6 @@ def parse_toml[T: Section](kind: type[T], content: bytes, path: PurePath, noun: 
         raise UsageError(f"{path}: not valid TOML: {error}.") from None
     except ValidationError as error:
         raise UsageError(f"{path}: {_first_fault(kind, error)}.") from None
-
-
-def as_toml(table: Mapping[str, Any], place: Sequence[str] = ()) -> str:
-    """Of text, numbers, lists of those, and tables."""
-
-    def key(name: str) -> str:
-        return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
-
-    tables = {name: value for name, value in table.items() if isinstance(value, Mapping)}
-    lines = [f"{key(name)} = {json.dumps(table[name], ensure_ascii=False)}\n" for name in table if name not in tables]
-    heading = f"[{'.'.join(map(key, place))}]\n" if place and (lines or not tables) else ""
-    parts = [heading + "".join(lines), *(as_toml(value, [*place, name]) for name, value in tables.items())]
-    return "\n".join(filter(None, parts))
 
 
 def _first_fault(kind: type[Section], error: ValidationError) -> str:

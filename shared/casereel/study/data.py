@@ -19,6 +19,7 @@ from casereel.schema import defaults
 from casereel.schema.cells import as_meant
 from casereel.schema.errors import CasereelError, UsageError, clock_text, naming
 from casereel.schema.names import plain
+from casereel.schema.readable import read_within
 from casereel.schema.workflow import Workflow
 from casereel.study import simulation
 
@@ -166,8 +167,7 @@ def _label_files(folder: Path, fps: float, note: Callable[[str], None]) -> tuple
 def _rows(path: Path | None, videos: Sequence[str]) -> dict[str, Cells]:
     if not path:
         return {name: {} for name in videos}
-    with naming(path, UsageError), path.open("rb") as file:
-        sheet = read_sheet(file.read(defaults.MAX_SHEET_BYTES + 1), str(path), Reading(), set())
+    sheet = read_sheet(read_within(path, defaults.MAX_SHEET_BYTES), str(path), Reading(), set())
     for problem in sheet.problems:
         raise CasereelError(problem)
     rows: dict[str, Cells] = {}

@@ -24,7 +24,6 @@ from casereel.store.store import Store
 from casereel.timeline.build import build_timeline
 from casereel.timeline.evidence import counted
 from casereel.training import registry
-from casereel.training.predicting import method_of
 
 
 def tell_if_trained_on(store: Store, model: Model, truth: Dataset, note: Callable[[str], None]) -> None:
@@ -71,7 +70,7 @@ def on_unseen(
     cases = [catalog.case_named(store, name) for name in dict.fromkeys(case_ids)]
     if seen := [case["case_id"] for case in cases if case["case_id"] in registry.seen_by(store, model.id)[0]]:
         raise UsageError(f"--unseen {seen[0]}: {model.name} was trained on that case.")
-    method = detect_beside(store, model, method_of(model, profile), [case["key"] for case in cases], executor, listener)
+    method = detect_beside(store, model, model.method(profile), [case["key"] for case in cases], executor, listener)
     rules, totals = profile.rules(model.card.classes), Counter[str]()
     found = np.zeros(len(rules))
     for case in cases:

@@ -18,8 +18,9 @@ from casereel.pipeline.local import LocalPool
 from casereel.pipeline.reviewed import Reviewed
 from casereel.pipeline.source import Source
 from casereel.schema import defaults
-from casereel.schema.errors import CasereelError, UsageError, about, naming
+from casereel.schema.errors import CasereelError, UsageError, about
 from casereel.schema.names import content_key
+from casereel.schema.readable import read_within
 from casereel.store import keys
 from casereel.store.store import Store
 from casereel.training.progress import epoch_folder, epochs_done
@@ -35,10 +36,9 @@ def add(store: Store, folder: Path, stem: str, listener: Listener, who: str) -> 
     for path in (folder / name for name in _FILES):
         if not path.is_file():
             raise UsageError(f"{folder}: it has no {path.name}. Give a folder with {' and '.join(_FILES)}.")
-        with naming(path, UsageError):
-            if path.stat().st_size > (limit := defaults.MAX_MODEL_BYTES if contents else defaults.MAX_PROFILE_BYTES):
-                raise UsageError(f"{path}: past the limit of {limit >> 20:,} MiB.")
-            contents.append(path.read_bytes())
+        contents.append(
+            read_within(path, defaults.MAX_MODEL_BYTES if contents else defaults.MAX_PROFILE_BYTES, UsageError)
+        )
     with LocalPool(1) as pool:  # a process of its own, so that torch does not stay in memory
         return _keep(store, stem, contents, {"seen": [], "cases": 0}, str(folder), pool, listener, who)
 

@@ -52,7 +52,8 @@ def train(
             raise CasereelError(about("Training", content))
     finally:
         store.objects.remove_folder(folder)
-    model, name = PhaseModel.from_bytes(content), phase_models.name_for(stem, content)
+    model = PhaseModel.from_bytes(content).calibrated(unseen)
+    name = phase_models.name_for(stem, content := model.to_bytes())
     facts = {"backbone": backbone["name"], "instruments": instruments, "workflow": workflow.model_dump()}
     facts |= {"recipe": asdict(recipe), "cases": len(learned), "scores": _scores(model, learned, unseen)}
     store.objects.put(keys.fitted(name), content)

@@ -24,7 +24,6 @@ from casereel.schema.profile import Profile
 from casereel.schema.spans import Span
 from casereel.store.store import Store
 from casereel.training.candidates import Candidate, Footage, labelling
-from casereel.training.predicting import method_of
 
 _SHORTLIST_TIMES, _SHORTLIST_LEAST = 3, 240
 _FRAMES_A_TASK = 20
@@ -124,7 +123,7 @@ class Picker:
 
     def _looked_at(self, candidates: Sequence[Candidate]) -> tuple[list[Candidate], list[bytes], list[float]]:
         def task(source: Source, part: Sequence[Candidate]) -> Task[Any]:
-            method = method_of(self.model, self.profile) if self.model and not all(own.boxes for own in part) else None
+            method = self.model.method(self.profile) if self.model and not all(own.boxes for own in part) else None
             return remote("casereel.training.tasks", "glance", source, [own.frame for own in part], method)
 
         seen, thumbnails, sharpnesses = [], [], []

@@ -9,7 +9,6 @@ from casereel.labels.dataset import VISIBLE, Dataset, Image, Shape
 from casereel.labels.schema import Kind, Schema
 from casereel.pipeline.executor import Executor, Task, remote
 from casereel.pipeline.listener import Listener
-from casereel.pipeline.method import Method
 from casereel.pipeline.models import Model
 from casereel.schema import defaults
 from casereel.schema.boxes import Boxes
@@ -18,10 +17,6 @@ from casereel.schema.profile import Profile
 from casereel.store.store import Store
 
 _PICTURES_A_TASK = 12
-
-
-def method_of(model: Model, profile: Profile) -> Method:
-    return Method.of(model.id, model.card, profile)
 
 
 def schema_of(card: ModelCard) -> Schema:
@@ -48,7 +43,7 @@ def shapes_of(boxes: Boxes, schema: Schema) -> list[Shape]:
 def predict(
     store: Store, model: Model, profile: Profile, dataset: Dataset, executor: Executor, listener: Listener
 ) -> Dataset:
-    schema, images, method = schema_of(model.card), list(dataset.images), method_of(model, profile)
+    schema, images, method = schema_of(model.card), list(dataset.images), model.method(profile)
 
     def tasks() -> Iterator[tuple[Sequence[int], Task[list[tuple[Boxes, int, int]]]]]:
         for places in batched(range(len(images)), _PICTURES_A_TASK, strict=False):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from casereel.cases import catalog, marks
 from casereel.labels import sets, stills
@@ -23,6 +23,7 @@ from casereel.schema import defaults
 from casereel.schema.errors import UsageError, clock_text
 from casereel.schema.names import plain
 from casereel.schema.profile import Profile
+from casereel.schema.requests import Strict
 from casereel.schema.spans import Span
 from casereel.store import audit, keys
 from casereel.store.store import Store
@@ -34,9 +35,7 @@ from casereel.training.predicting import predict, schema_of, shapes_of
 _SAME_OBJECT_IOU = 0.6
 
 
-class Wish(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Wish(Strict):
     count: int = Field(
         default=defaults.ROUND_FRAMES, ge=0, le=defaults.MAX_ROUND_FRAMES, description="Frames to train on"
     )
@@ -118,7 +117,7 @@ def _hold_out(
             names = [case["case_id"] for case, flag in zip(free, aside, strict=True) if flag or len(free) == 1]
         elif len(cases) == 1 and not labels.frames:
             window = marks.of_case(store, cases[0]["key"]).window or Span()
-            end_s = min(window.high, sum(own["duration_s"] or 0 for own in catalog.members(store, cases[0]["key"])))
+            end_s = min(window.high, catalog.duration_s(store, cases[0]["key"]))
             names, from_s = [cases[0]["case_id"]], end_s - defaults.HELD_OUT_SHARE * (end_s - window.low)
         else:
             listener.note("There are no test frames, since every case has training frames. Add a case to get some.")

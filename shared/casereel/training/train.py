@@ -13,6 +13,7 @@ from casereel.labels import checks
 from casereel.labels.schema import Schema
 from casereel.labels.sets import LabelSet
 from casereel.labels.splits import Split, split
+from casereel.pipeline.backend import has_gpu
 from casereel.pipeline.executor import Executor, remote
 from casereel.pipeline.listener import Listener
 from casereel.pipeline.models import Model, add_model, stored_model
@@ -140,9 +141,7 @@ def _tell(store: Store, labels: LabelSet, parts: Split, settings: Settings, list
 
 
 def _fit(store: Store, plan: Plan, device: str, executor: Executor, listener: Listener) -> None:
-    uses_gpu = device != "cpu" and bool(executor.gpu_decoders())
-    if device == "cuda" and not uses_gpu:
-        raise UsageError("--device cuda: no NVIDIA card was found. `nvidia-smi` must list one.")
+    uses_gpu = has_gpu(executor, device)
     folder, settings = keys.training(plan.key), plan.settings
     if store.objects.exists(result_key(folder)):
         return

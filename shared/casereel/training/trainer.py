@@ -25,9 +25,8 @@ from casereel.training.plan import Plan
 _SHORTEST_EPOCH = 64  # pictures. A small set is gone through several times.
 _KEPT_PICTURES = 1500
 
-callbacks.add_integration_callbacks = lambda _: (
-    None
-)  # they send runs to experiment trackers that happen to be installed
+# These send runs to experiment trackers that happen to be installed.
+callbacks.add_integration_callbacks = lambda _: None
 
 
 class Examples(YOLODataset):  # type: ignore[misc]
