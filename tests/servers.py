@@ -110,7 +110,9 @@ class Desk:
 
     def give_phases(self, case_id):
         stretch = {"level": "phase", "label": "access", "start_s": 0, "end_s": 5}
-        self.post("/v1/phase-labels", video=case_id, workflow={"phases": ["access"]}, stretches=[stretch])
+        self.post(
+            "/v1/phase-labels", video=case_id, workflow={"phases": ["access"]}, stretches=[stretch], is_partial=True
+        )
 
     def settle(self):
         until(lambda: not ((now := self.get("/v1/status"))["queue"] or now["files_arrived"]))

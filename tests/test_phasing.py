@@ -141,7 +141,7 @@ def test_swaps_and_instrument_time_are_had_for_each_phase(bare, tmp_path):
     bare.here("cases", "window", "one", "12-end")
     assert bare.rows(query)[0] == (3, 0, 3)
     label(tmp_path / "one.csv", (15, 12, 30))
-    assert "one.csv: its labels end at 0:57, and the case one at 0:30" in bare.call(*line, status=1).stderr
+    assert "one.csv: its labels run from 0:00.0 to 0:57, and one lasts 0:30" in bare.call(*line, status=1).stderr
     label(tmp_path / "one.csv", (3, 3, 3)).rename(tmp_path / "two.csv")
     assert (
         "two.csv: no case is named two"
@@ -149,10 +149,37 @@ def test_swaps_and_instrument_time_are_had_for_each_phase(bare, tmp_path):
     )
 
 
-def test_a_file_that_stops_early_does_not_vouch_for_the_rest(made, casereel, tmp_path):
-    casereel.here("import", "phases", label(tmp_path / "new.csv", (3, 3, 3)), "--workflow", made[0] / "w.toml")
+def test_a_file_that_stops_early_does_not_vouch_for_the_rest(casereel, tmp_path):
+    line = "import", "phases", label(tmp_path / "new.csv", (3, 3, 3))
+    assert "add --partial" in casereel.call(*line, status=1).stderr
+    casereel.here(*line, "--partial")
     assert stretches(casereel, "new")[2:4] == [("s<b>", 6, 9, True), ("access", 9, 10, False)]
     assert casereel.column("SELECT phases_reviewed FROM case_metrics WHERE case_id = 'new'") == [False]
+
+
+def test_a_sheet_of_several_cases_is_checked_against_their_workflows(casereel, tmp_path):
+    rows = "op0;0:00;0:20;Access\n;0:20;0:31;S<b>\nOP1;0;31;disection\n"
+    (sheet := tmp_path / "all.csv").write_text(f"Case;Start;End;Phase\n{rows}")
+    assert (
+        "all.csv: row 4: 'disection' is none of the case's phases"
+        in casereel.call("import", "phases", sheet, status=1).stderr
+    )
+    assert stretches(casereel, "op0") == [("access", 0, 20, True), ("s<b>", 20, 31, True)]
+    assert stretches(casereel, "op1")[1] == ("dissection", 9, 22, True)
+    sheet.write_text("start,phase\n0,access\n20,dissection\n")
+    with pytest.raises(CasereelError, match="It has 'start,phase'"):
+        casereel.here("import", "phases", sheet)
+
+
+def test_a_review_of_another_workflow_rests_and_comes_back(made, casereel, tmp_path):
+    before = stretches(casereel, "op0")
+    assert "come back" in casereel.here("resmooth", "op0", "--phases", "colorectal")[1]
+    assert stretches(casereel, "op0") == []
+    assert {row["n"] for row in casereel.here("stats", "phases")[0] if row["source"] == "reviewed"} == {4}
+    line = "clip", "op0", "--blank-outside", "--out", tmp_path / "c.mp4"
+    assert "nobody has reviewed" in casereel.call(*line, status=2).stderr
+    casereel.here("resmooth", "op0", "--phases", made[0] / "w.toml")
+    assert stretches(casereel, "op0") == before
 
 
 def test_phases_follow_a_join_and_go_with_an_erasure(casereel):

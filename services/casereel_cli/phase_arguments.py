@@ -38,6 +38,7 @@ def add_import(imports: Commands) -> None:
         imports, "phases", "reviewed phases and steps, a file for each case", "phases_desk.import_phases"
     )
     command.add_argument("paths", nargs="+", type=as_path, metavar="FILE", help="files, or folders of them")
+    command.add_argument("--partial", action="store_true", help="take files that label under half of their case")
     _add_reading(command)
 
 

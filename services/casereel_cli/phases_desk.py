@@ -30,7 +30,8 @@ def import_phases(arguments: Namespace) -> int:
         for name, file in own.items():
             stretches[name] += names.stretches(file, workflow)
     for name, own_stretches in stretches.items():
-        body = {"video": name, "workflow": workflow.model_dump(), "stretches": own_stretches}
+        body: dict[str, Any] = {"video": name, "workflow": workflow.model_dump(), "stretches": own_stretches}
+        body |= {"is_workflow_guessed": not arguments.workflow, "is_partial": arguments.partial}
 
         def local(store: Store, body: dict[str, Any] = body) -> dict[str, Any]:
             return phase_imports.import_labels(store, checked(phase_imports.Labels, body), LOCAL_USER)

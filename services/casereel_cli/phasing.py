@@ -94,8 +94,10 @@ def study(arguments: Namespace) -> int:
 
     out_of(arguments, ".html", ".htm")
     has_features = arguments.features or arguments.simulate is not None
-    if bool(arguments.labels) != bool(has_features) or (arguments.cases and not arguments.labels):
-        raise UsageError("--labels takes --features or --simulate. Those, and --cases, take --labels.")
+    if arguments.cases and not arguments.labels:
+        raise UsageError("--cases goes with --labels. For the store's cases, use `casereel import cases` first.")
+    if bool(arguments.labels) != bool(has_features):
+        raise UsageError("--labels goes with --features or --simulate, and those go with --labels.")
     if arguments.labels and (arguments.backbone or arguments.instruments):
         raise UsageError("--backbone and --instruments are for a store's cases, and not for --labels.")
     recipe = _recipe(arguments, step_s=arguments.every)

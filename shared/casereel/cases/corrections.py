@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from casereel.cases import cameras, catalog
+from casereel.schema.defaults import UNLABELLED
 from casereel.schema.errors import UsageError
+from casereel.schema.names import plain
 from casereel.schema.spans import Correction
 from casereel.schema.workflow import Layer
 from casereel.store.store import Store
@@ -11,17 +13,19 @@ from casereel.store.store import Store
 _OF_CASE = "FROM corrections JOIN recordings ON recordings.id = recording WHERE (case_key, level) = (?, ?)"
 
 
-def of_case(store: Store, key: str, level: Layer = "instrument") -> list[Correction]:
-    """On the case's clock, oldest first."""
-    query = f"SELECT ifnull(copy_of, recording), start_s, end_s, label, is_reviewed {_OF_CASE} AND NOT is_undone"
+def of_case(store: Store, key: str, level: Layer = "instrument", names: Sequence[str] = ()) -> list[Correction]:
+    """On the case's clock, oldest first. An edit with a label that `names` lacks is another workflow's."""
+    query = f"SELECT ifnull(copy_of, recording), start_s, end_s, label, is_reviewed, edit {_OF_CASE} AND NOT is_undone"
     rows = store.rows(f"{query} ORDER BY corrections.id", key, level)
+    known = set(map(plain, (*names, UNLABELLED)))
+    resting = {row["edit"] for row in rows if names and plain(row["label"]) not in known}
     offsets_s = catalog.offsets_s(store, key) if rows else {}
     return [
         Correction(
             round(offsets_s[recording] + start_s, 6), round(offsets_s[recording] + end_s, 6), label, bool(is_reviewed)
         )
-        for recording, start_s, end_s, label, is_reviewed in rows
-        if recording in offsets_s
+        for recording, start_s, end_s, label, is_reviewed, edit in rows
+        if recording in offsets_s and edit not in resting
     ]
 
 

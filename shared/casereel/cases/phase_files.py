@@ -21,6 +21,8 @@ from casereel.schema.readable import read_within
 from casereel.schema.workflow import Level
 
 SUFFIXES = frozenset({".txt", ".json", ".csv", ".tsv", ".xlsx"})
+_TIMED = r"(?i)\bstart.*\bend|^\W*(start|begin|from|time|sec|min)(?!.*frame).*[\t,;|]"  # of a header
+_VIDEO_HEADINGS = ("case", "caseid", "video", "videoid", "videoname", "file", "filename")
 _ROW = re.compile(r"""[ \t"]*(\d{1,9})(?:\.0)?"?([\t ]*[,;|][\t ]*|[\t ]+)"?(\w[^\t,;|"]*?)(?:\.0)?[\s,;"]*""")
 
 
@@ -39,6 +41,7 @@ class PhaseFile:
     heading: str = ""
     separator: str = ","
     has_steps: bool = False  # beside its phases
+    video: str = ""  # if its sheet has several
 
     @property
     def step_s(self) -> float:
@@ -56,15 +59,16 @@ class _Interval(BaseModel):
     label_name: str
 
 
-def read_phases(path: Path, level: Level, fps: float) -> PhaseFile:
+def read_phases(path: Path, level: Level, fps: float) -> list[PhaseFile]:
+    """One for each video that it holds."""
     content = read_within(path, defaults.MAX_SHEET_BYTES)
     if path.suffix.lower() == ".json":
-        found = _from_json(path, content, level)
+        found = [_from_json(path, content, level)]
     else:
-        found = _from_sheet(path, content, level, fps) or _from_frames(path, content, level, fps)
-    if found.end_s.max() > defaults.MAX_PHASE_HOURS * 3600:
+        found = _from_sheet(path, content, level, fps) or [_from_frames(path, content, level, fps)]
+    if max(own.end_s.max() for own in found) > defaults.MAX_PHASE_HOURS * 3600:
         raise CasereelError(f"{path}: it ends past the limit of {defaults.MAX_PHASE_HOURS} hours.")
-    if not len(found.times_s):
+    if not all(len(own.times_s) for own in found):
         raise CasereelError(f"{path}: it covers less than a second.")
     return found
 
@@ -129,37 +133,53 @@ def _from_json(path: Path, content: bytes, level: Level) -> PhaseFile:
     return replace(_of_intervals(path, level, rows), has_steps=level == "phase" and bool(whole.get("steps")))
 
 
-def _from_sheet(path: Path, content: bytes, level: Level, fps: float) -> PhaseFile | None:
+def _from_sheet(path: Path, content: bytes, level: Level, fps: float) -> list[PhaseFile]:
     """A phase can be named once above its steps, or on each of their rows."""
     names = (level, f"{level}name", "label")
     head = content if content.startswith(b"PK") else b"\n".join(content.split(b"\n", TITLE_LINES)[:TITLE_LINES])
     if not read_grids(head, str(path), lambda cells: bool(interval_columns(cells, names))):
-        return None
+        return []
     grid, *others = read_grids(content, str(path), lambda cells: bool(interval_columns(cells, names)))
     if others:
         raise CasereelError(f"{path}: several of its tabs have {level}s. Give each video a file of its own.")
-    columns, rows, label = interval_columns(grid.header, names), [], ""
-    has_steps = level == "phase" and "step" in map(plain, grid.header)
-    unit_s = 1 / fps if plain(grid.header[columns[0]]).endswith("frame") else 1
+    columns, header = interval_columns(grid.header, names), list(map(plain, grid.header))
+    unit_s = 1 / fps if header[columns[0]].endswith("frame") else 1
+    rows, with_steps, video, label = dict[str, list[tuple[float, float, str, str]]](), set(), "", ""
     for place, cells in grid.rows:
         start, end, named = ([*cells, *[""] * max(columns)][at] for at in columns)
-        label = named or label * has_steps
+        by_heading = dict(zip(header, cells, strict=False))
+        if (own := next(filter(None, map(by_heading.get, _VIDEO_HEADINGS)), video)) != video:
+            video, label = own, ""
+        label = named or label * (level == "phase" and "step" in header)
         try:
             start_s, end_s = (cell_seconds(text, grid.separator) * unit_s for text in (start, end))
         except UsageError as error:
             raise CasereelError(f"{path}, {place}: {error}") from None
-        rows += [(start_s, end_s, label, place)] if label or level == "phase" else []
-    at = list(map(plain, grid.header)).index("step") if has_steps else 0
-    has_steps = has_steps and any(any(cells[at : at + 1]) for _, cells in grid.rows)
-    return replace(_of_intervals(path, level, rows), separator=grid.separator, has_steps=has_steps)
+        rows.setdefault(video, []).extend([(start_s, end_s, label, place)] if label or level == "phase" else [])
+        with_steps |= {video} if level == "phase" and by_heading.get("step") else set()
+    if "" in rows and len(rows) > 1:
+        raise CasereelError(f"{path}, {grid.rows[0][0]}: it needs its video's name, as later rows have.")
+    return [
+        replace(
+            _of_intervals(path, level, own),
+            separator=grid.separator,
+            has_steps=name in with_steps,
+            video=name * (len(rows) > 1),
+        )
+        for name, own in (rows or {"": []}).items()
+        if own or not any(rows.values())
+    ]
 
 
 def _from_frames(path: Path, content: bytes, level: Level, fps: float) -> PhaseFile:
     lines = _two_columns(content.decode("utf-8-sig", "replace").splitlines(), level)
     rows = [(at, _ROW.fullmatch(line)) for at, line in enumerate(lines) if line.strip(" \t,;")]
     top = next((place for place, (_, match) in enumerate(rows[:TITLE_LINES]) if match), None)
-    if top is None or (top and re.search(r"(?i)\bstart.*\bend", lines[rows[top - 1][0]])):
-        raise CasereelError(f"{path}: it needs rows of a frame and its {level}, or a header of start, end and {level}.")
+    if top is None or (top and re.search(_TIMED, lines[rows[top - 1][0]])):
+        raise CasereelError(
+            f"{path}: it needs rows of a frame and its {level}, or a header of start, end and {level}. "
+            f"It has {lines[rows[top - 1 if top else 0][0]][:80] if rows else ''!r}."
+        )
     said = {match[3] for _, match in rows[top:] if match}
     above = lines[rows[top - 1][0]] if top else ""
     is_a_row = re.match(r"\d+[\t,;]", above) or re.split(r"[\t,;]", above)[-1] in said  # and not a title

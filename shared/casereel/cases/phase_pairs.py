@@ -51,7 +51,7 @@ class Names:
             if (number := self.places.get(plain(label))) is None:
                 raise CasereelError(
                     f"{file.path}, {place}: {label[:60]!r} is none of the {file.level}s "
-                    f"{', '.join(self.names)[:300]}. Correct it, or give --workflow."
+                    f"{', '.join(self.names)[:300]}. Correct it, or give a --workflow that has it."
                 )
             if number >= 0:
                 if start_s < latest[0] - 1e-3 and number != latest[1]:
@@ -67,11 +67,12 @@ class Names:
         """Checked, and in the workflow's spelling. Of its overlays, only those outside the body are kept."""
         self.at(file, np.zeros(0))
         found = []
-        for start_s, end_s, label in zip(file.start_s.tolist(), file.end_s.tolist(), file.labels, strict=True):
-            if (place := self.places[plain(label)]) >= 0:
-                found.append({"level": file.level, "label": self.names[place], "start_s": start_s, "end_s": end_s})
+        for start_s, end_s, label, place in zip(file.start_s, file.end_s, file.labels, file.places, strict=True):
+            where = {"start_s": float(start_s), "end_s": float(end_s), "place": place}
+            if (number := self.places[plain(label)]) >= 0:
+                found.append(where | {"level": file.level, "label": self.names[number]})
             elif workflow.is_outside(label):
-                found.append({"level": "outside", "label": defaults.OUTSIDE, "start_s": start_s, "end_s": end_s})
+                found.append(where | {"level": "outside", "label": defaults.OUTSIDE})
         return found
 
     def both(self, true: PhaseFile, found: PhaseFile) -> tuple[Ints, Ints, float]:
@@ -105,7 +106,8 @@ def video_name(stem: str) -> str:
 
 def by_level(videos: Videos, fps: float) -> dict[Level, Videos]:
     """With the steps of those files that have them too."""
-    steps = {name: read_phases(file.path, "step", fps) for name, file in videos.items() if file.has_steps}
+    paths = dict.fromkeys(file.path for file in videos.values() if file.has_steps)
+    steps = read_videos(list(paths), "step", fps)
     found: dict[Level, Videos] = {"step": steps} if steps else {}
     return {next(iter(videos.values())).level: videos} | found
 
@@ -129,10 +131,10 @@ def read_videos(paths: Sequence[Path], level: Level, fps: float) -> Videos:
     found, videos = find_files(paths, SUFFIXES), dict[str, PhaseFile]()
     for problem in found.problems:
         raise CasereelError(problem)
-    for file in found.files:
-        if other := videos.get(name := video_name(file.path.stem)):
-            raise CasereelError(f"{file.path}: {other.path} is of that video too.")
-        videos[name] = read_phases(file.path, level, fps)
+    for file in (own for one in found.files for own in read_phases(one.path, level, fps)):
+        if other := videos.get(name := video_name(file.video or file.path.stem)):
+            raise CasereelError(f"{file.path}: {other.path} is of the video {name} too.")
+        videos[name] = file
     return videos
 
 

@@ -160,7 +160,7 @@ class Analyser:
                 for key in case.analyses.values():  # the same weights may have come under another name
                     self.store.rows("UPDATE analyses SET model = ?1 WHERE key = ?2 AND model != ?1", model.name, key)
             if self.request.phasing:
-                phasing.keep(self.store, case.row["key"], self.request.phasing)
+                phasing.keep(self.store, case.row["key"], self.request.phasing, self.listener.note)
             finish.finish_case(self.store, case.row["key"], self.request.profile, case.analyses)
         except CasereelError as error:
             self._fail(case.row, about(case.row["case_id"], error), error)

@@ -61,7 +61,8 @@ def state(store: Store, key: str) -> dict[str, Any]:
 
 def _level(store: Store, case: Row, level: Layer, labels: list[str]) -> dict[str, Any]:
     reviewed: list[list[float]] = []
-    said = (own for own in corrections.of_case(store, case["key"], level) if own.is_reviewed)
+    names = () if level == "instrument" else labels
+    said = (own for own in corrections.of_case(store, case["key"], level, names) if own.is_reviewed)
     for one in sorted(said, key=lambda own: own.start_s):
         if reviewed and one.start_s <= reviewed[-1][1] + 0.001:
             reviewed[-1][1] = max(reviewed[-1][1], one.end_s)

@@ -15,7 +15,7 @@ from casereel.schema.errors import NotFound, UsageError, clock_text
 from casereel.schema.names import plain
 from casereel.schema.requests import Strict
 from casereel.schema.spans import Correction
-from casereel.schema.workflow import Layer, Phasing, Workflow
+from casereel.schema.workflow import LEVELS, Phasing, Workflow
 from casereel.store import audit
 from casereel.store.store import Store
 
@@ -28,6 +28,7 @@ class Stretch(Strict):
     label: str = Field(max_length=defaults.MAX_NAME_LENGTH)
     start_s: float = Field(ge=0)
     end_s: float = Field(gt=0)
+    place: str = Field(default="a stretch", max_length=200, description="For messages")
 
 
 class Labels(Strict):
@@ -35,40 +36,30 @@ class Labels(Strict):
 
     video: str = Field(max_length=1000, description="A case's name, or that of its only file")
     workflow: Workflow
+    is_workflow_guessed: bool = Field(default=False, description="It is used only for a case that has none")
+    is_partial: bool = Field(default=False, description="It may cover under half of the case")
     stretches: list[Stretch] = Field(min_length=1, max_length=100_000)
 
 
 def import_labels(store: Store, labels: Labels, who: str) -> dict[str, Any]:
     with store.transaction():
-        case, names = _case(store, labels.video), phasing.names_of(labels.workflow)
-        whole_s = catalog.duration_s(store, case["key"])
-        if (end_s := max(one.end_s for one in labels.stretches)) > whole_s + _SLACK_S:
-            raise UsageError(
-                f"its labels end at {clock_text(end_s)}, and the case {case['case_id']} at {clock_text(whole_s)}. "
-                "Check --fps, and that the case has all its recordings."
-            )
-        known = phasing.of_case(case)
-        if not known.workflow or set(map(plain, known.workflow.phases)) != set(map(plain, labels.workflow.phases)):
-            if known.model:
-                raise UsageError(f"{case['case_id']} has the model {known.model}, whose phases are other ones.")
-            phasing.keep(store, case["key"], Phasing(workflow=labels.workflow))
-        elif known.workflow.steps != labels.workflow.steps and labels.workflow.steps and not known.model:
-            phasing.keep(store, case["key"], Phasing(workflow=labels.workflow))
-        shares = []
-        for level in dict.fromkeys(one.level for one in labels.stretches):
-            said = _reviews([one for one in labels.stretches if one.level == level], level, names, whole_s)
-            corrections.add_unless_last(store, case["key"], said, who, level)
-            shares += [100 * (said[0].end_s - said[0].start_s) / whole_s] * (level != "outside")
+        case = _case(store, labels.video)
+        whole_s, stretches = catalog.duration_s(store, case["key"]), _spelt(labels, _workflow(store, case, labels))
+        covered = _covered(stretches, whole_s, labels, case["case_id"])
+        for level in dict.fromkeys(one.level for one in stretches):
+            # The first says that what lies between the others has no label. Whoever marks the outside marks all of it.
+            said = [(*((0.0, whole_s) if level == "outside" else covered), str(defaults.UNLABELLED))]
+            said += [(one.start_s, one.end_s, one.label) for one in stretches if one.level == level]
+            reviews = [
+                Correction(round(a, 6), round(min(b, whole_s), 6), name, True) for a, b, name in said if a < whole_s
+            ]
+            corrections.add_unless_last(store, case["key"], reviews, who, level)
         audit.record(store, who, "correct", case_key=case["key"])
         if case["status"] in ("done", "partial"):
             finish.finish_case(store, case["key"])
-    counts = {f"{level}s": sum(one.level == level for one in labels.stretches) for level in ("phase", "step")}
-    return {
-        "case_id": case["case_id"],
-        "status": case["status"],
-        **counts,
-        "reviewed_pct": round(min(shares, default=0), 1),
-    }
+    counts = {f"{level}s": sum(one.level == level for one in stretches) for level in LEVELS}
+    share = {"reviewed_pct": round(100 * (min(covered[1], whole_s) - covered[0]) / whole_s, 1)}
+    return {"case_id": case["case_id"], "status": case["status"]} | counts | share
 
 
 def _case(store: Store, video: str) -> sqlite3.Row:
@@ -87,22 +78,38 @@ def _case(store: Store, video: str) -> sqlite3.Row:
     raise NotFound(f"no case is named {video}. Add its recording first, or rename the file.")
 
 
-def _reviews(
-    stretches: Sequence[Stretch], level: Layer, names: Mapping[Layer, list[str]], whole_s: float
-) -> list[Correction]:
-    """The first says that what lies between the others has no label."""
-    spelt = {plain(name): name for name in names.get(level, ())}
-    for one in stretches:
-        if plain(one.label) not in spelt or one.end_s <= one.start_s:
-            raise UsageError(f"{one.label!r}, from {clock_text(one.start_s)}, is no {level} of the workflow.")
+def _workflow(store: Store, case: sqlite3.Row, labels: Labels) -> Workflow:
+    """The case's own, unless it has none or another was asked for. A model's stays, if it has the same phases."""
+    known = phasing.of_case(case)
+    if known.workflow and (labels.is_workflow_guessed or known.model):
+        if not labels.is_workflow_guessed and known.workflow.kind != labels.workflow.kind:
+            raise UsageError(f"{case['case_id']} has the model {known.model}, whose phases are other ones.")
+        return known.workflow
+    phasing.keep(store, case["key"], Phasing(workflow=labels.workflow))
+    return labels.workflow
+
+
+def _spelt(labels: Labels, workflow: Workflow) -> list[Stretch]:
+    spellings: dict[str, Mapping[str, str | None]] = {level: workflow.spellings(level) for level in LEVELS}
+    spellings["outside"] = {plain(defaults.OUTSIDE): defaults.OUTSIDE}
+    found = []
+    for one in labels.stretches:
+        if not (name := spellings[one.level].get(plain(one.label))):
+            names = ", ".join(dict.fromkeys(filter(None, spellings[one.level].values())))[:300] or "it has none"
+            raise UsageError(f"{one.place}: {one.label!r} is none of the case's {one.level}s: {names}.")
+        if one.end_s <= one.start_s:
+            raise UsageError(f"{one.place}: it must end after it starts.")
+        found.append(one.model_copy(update={"label": name}))
+    return found
+
+
+def _covered(stretches: Sequence[Stretch], whole_s: float, labels: Labels, case_id: str) -> tuple[float, float]:
+    """What the file vouches for."""
     low, high = min(one.start_s for one in stretches), max(one.end_s for one in stretches)
+    lengths = f"its labels run from {clock_text(low)} to {clock_text(high)}, and {case_id} lasts {clock_text(whole_s)}."
+    if high > whole_s + _SLACK_S or low >= whole_s:
+        raise UsageError(f"{lengths} Check --fps, and that the case has all its recordings.")
+    if high - low < whole_s / 2 and not labels.is_partial:
+        raise UsageError(f"{lengths} Check its times and --fps. If it labels only a part, add --partial.")
     slack_s = max(_UNLABELLED_END * whole_s, _SLACK_S)
-    slack_s = whole_s if level == "outside" else slack_s  # whoever marks these marks them all
-    low, high = 0 if low <= slack_s else low, whole_s if high >= whole_s - slack_s else high
-    return [
-        Correction(round(start_s, 6), round(min(end_s, whole_s), 6), label, True)
-        for start_s, end_s, label in [
-            (low, high, defaults.UNLABELLED),
-            *((one.start_s, one.end_s, spelt[plain(one.label)]) for one in stretches if one.start_s < whole_s),
-        ]
-    ]
+    return 0 if low <= slack_s else low, whole_s if high >= whole_s - slack_s else high

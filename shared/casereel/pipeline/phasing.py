@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import lru_cache
 from itertools import accumulate
@@ -34,11 +34,18 @@ def of_case(case: sqlite3.Row) -> Phasing:
     return Phasing.model_validate_json(case["phasing"] or "{}")
 
 
-def keep(store: Store, key: str, phasing: Phasing) -> None:
+def keep(store: Store, key: str, phasing: Phasing, note: Callable[[str], None] = lambda text: None) -> None:
     """Turning a model off leaves the workflow, and so what people have said."""
-    if not phasing.workflow and (case := catalog.case(store, key)):
-        phasing = Phasing(workflow=of_case(case).workflow)
+    if not (case := catalog.case(store, key)) or phasing == (last := of_case(case)):
+        return
+    phasing = phasing if phasing.workflow else Phasing(workflow=last.workflow)
     store.rows("UPDATE cases SET phasing = ? WHERE key = ?", phasing.workflow and phasing.model_dump_json(), key)
+    if last.workflow and phasing.workflow:
+        before, after = (
+            corrections.of_case(store, key, "phase", own.phases) for own in (last.workflow, phasing.workflow)
+        )
+        if len(after) < len(before):
+            note(f"{case['case_id']}: its reviewed phases are of another workflow. They are kept, and return with it.")
 
 
 def names_of(workflow: Workflow | None) -> dict[Layer, list[str]]:
@@ -86,7 +93,7 @@ class Plan:
     def of(cls, store: Store, key: str, analyses: Mapping[int, sqlite3.Row]) -> Plan:
         (case,) = store.rows("SELECT * FROM cases WHERE key = ?", key)
         names = names_of((phasing := of_case(case)).workflow)
-        said = {level: corrections.of_case(store, key, level) for level in names}
+        said = {level: corrections.of_case(store, key, level, own) for level, own in names.items()}
         if not phasing.model or lacks_features(store, case):
             return cls(names=names, said=said)
         column = "key" if phase_models.require(store, "phases", phasing.model)["instruments"] else "recording"

@@ -50,7 +50,7 @@ def resmooth(
     for case in cases:
         try:
             if phases:
-                phasing.keep(store, case["key"], phases)
+                phasing.keep(store, case["key"], phases, listener.note)
             if not analyses[case["key"]] or not finish.finish_case(store, case["key"], profile):
                 listener.problem(f"{case['case_id']}: not all of it has been analysed. Use `run`.")
         except CasereelError as error:

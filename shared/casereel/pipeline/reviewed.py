@@ -17,7 +17,7 @@ from casereel.pipeline.source import Source
 from casereel.schema import defaults
 from casereel.schema.boxes import Floats, Ints
 from casereel.schema.errors import CasereelError, UsageError, about
-from casereel.schema.names import content_key, plain
+from casereel.schema.names import content_key
 from casereel.schema.workflow import LEVELS, Level, Workflow
 from casereel.store.store import Store
 from casereel.timeline.clock import Clock
@@ -40,14 +40,15 @@ class Reviewed:
             defaults.UNLABELLED,
         )
         own = {case["key"]: phasing.of_case(case).workflow or Workflow(phases=["none"]) for case in cases}
+        own = {key: one for key, one in own.items() if corrections.of_case(store, key, "phase", one.phases)}
         if workflow:
-            own = {key: one for key, one in own.items() if _kind(one) == _kind(workflow)}
+            own = {key: one for key, one in own.items() if one.kind == workflow.kind}
         named = {catalog.case_named(store, name)["key"]: name for name in case_ids}
         if bare := [name for key, name in named.items() if key not in own]:
             raise UsageError(f"{bare[0]}: it has no reviewed phase{' of that workflow' * bool(workflow)}.")
         if not (cases := [case for case in cases if case["key"] in (named or own)]):
             raise UsageError("No case has reviewed phases to learn from. Use `import phases`, or the case page.")
-        if len(kinds := {_kind(own[case["key"]]): case["case_id"] for case in cases}) > 1:
+        if len(kinds := {own[case["key"]].kind: case["case_id"] for case in cases}) > 1:
             raise UsageError(f"{' and '.join(list(kinds.values())[:2])} have different phases. Give --workflow.")
         fullest = max((own[case["key"]] for case in cases), key=lambda one: (len(one.steps), len(one.procedures)))
         return cls(store=store, workflow=workflow or fullest, cases=cases)
@@ -78,8 +79,10 @@ class Reviewed:
         """-1 where nobody has vouched for one of the workflow's."""
         names = self.workflow.names(level)
         clock = Clock(start_s=times_s, end_s=times_s, after_loss=np.zeros(len(times_s), bool))
-        found = Track(names=names, corrections=corrections.of_case(self.store, case["key"], level)).on(clock)
-        return np.where(found.is_reviewed & (found.labels < len(names)), found.labels, -1)
+        found = Track(
+            names=names, corrections=corrections.of_case(self.store, case["key"], level, names) if names else ()
+        ).on(clock)
+        return np.where(found.is_reviewed, found.labels, -1)
 
     def instruments(self) -> list[str]:
         """The classes of the detector that analysed them all."""
@@ -117,7 +120,3 @@ class Reviewed:
                 raise CasereelError(f"{case['case_id']}: no second of it has both a picture and a reviewed phase.")
             videos.append(replace(video, labels={level: one for level, one in labels.items() if one.max() >= 0}))
         return videos
-
-
-def _kind(workflow: Workflow) -> frozenset[str]:
-    return frozenset(map(plain, workflow.phases))

@@ -18,7 +18,7 @@ from casereel.schema import defaults
 from casereel.schema.boxes import Floats, Picture
 from casereel.schema.errors import UsageError, clock_text
 from casereel.schema.spans import Span
-from casereel.schema.workflow import Phasing
+from casereel.schema.workflow import Layer, Phasing
 from casereel.store import audit
 from casereel.store.store import Store
 from casereel.video.encode import encode
@@ -95,27 +95,24 @@ def _span(store: Store, case: sqlite3.Row, cut: Cut) -> Span:
 
 
 def _outside(store: Store, case: sqlite3.Row, span: Span) -> list[Span]:
-    """A model's word is not enough here. What it misses can show faces."""
-    workflow, run = Phasing.model_validate_json(case["phasing"] or "{}").workflow, _run(case)
-    marked = [own for own in timelines.phases_of(store, run, "outside") if own["label"] == defaults.OUTSIDE]
-    marks = corrections.of_case(store, case["key"], "outside")
-    by_phase = bool(workflow and any(map(workflow.is_outside, workflow.phases)))
-    reviews = [
-        own for own in (corrections.of_case(store, case["key"], "phase") if by_phase else marks) if own.is_reviewed
-    ]
-    reached_s, phases = span.low, timelines.phases_of(store, run, "phase")
-    for one in sorted(reviews, key=lambda own: own.start_s):
-        reached_s = max(reached_s, one.end_s) if one.start_s <= reached_s + 0.002 else reached_s
-    if not phases:
+    """A model's word is not enough here, as what it misses can show faces. Nor is a gap between phases."""
+    if not (workflow := Phasing.model_validate_json(case["phasing"] or "{}").workflow):
         raise UsageError("It has no workflow, so nothing is marked as outside the body. Give the stretches to blank.")
+    phases, marks = (timelines.phases_of(store, _run(case), level) for level in ("phase", "outside"))
+    level: Layer = "phase" if any(map(workflow.is_outside, workflow.phases)) else "outside"
+    reached_s, names = span.low, workflow.phases if level == "phase" else ()
+    for one in sorted(corrections.of_case(store, case["key"], level, names), key=lambda own: own.start_s):
+        if one.is_reviewed and one.start_s <= reached_s + 0.002:
+            reached_s = max(reached_s, one.end_s)
     if reached_s < min(span.high, phases[-1]["end_s"]) - 0.002:
-        level = "phase" if by_phase else "outside"
         raise UsageError(
             f"From {clock_text(reached_s)}, nobody has reviewed what lies outside the body. "
             f"Review the case with --level {level}, or on its page."
         )
-    marked += [own for own in phases if workflow and workflow.is_outside(own["label"])]
-    return [Span(own["start_s"], own["end_s"]) for own in marked]
+    blanked = [own for own in marks if own["label"] == defaults.OUTSIDE]
+    if level == "phase":
+        blanked += [own for own in phases if workflow.is_outside(own["label"]) or own["label"] == defaults.UNLABELLED]
+    return [Span(own["start_s"], own["end_s"]) for own in blanked]
 
 
 def _mask(reel: Reel, size: tuple[int, int], corners: tuple[float, float, float, float]) -> tuple[slice, slice]:

@@ -41,6 +41,11 @@ class Workflow(Section):
             raise ValueError(f"procedures.{empty[0]} allows no step")
         return self
 
+    @property
+    def kind(self) -> frozenset[str]:
+        """Equal for workflows with the same phases."""
+        return frozenset(map(plain, self.phases))
+
     def allows(self, procedure: str) -> list[bool]:
         """For each step. A procedure that is not listed allows them all."""
         listed = next((own for name, own in self.procedures.items() if plain(name) == plain(procedure)), self.steps)

@@ -13,7 +13,7 @@ from casereel.study.design import GLOBAL, MAJORITY, OWN, SEPARATE, Design, elsew
 from casereel.study.running import Predictions
 
 type Row = dict[str, Any]
-RESAMPLES, ENOUGH = 2000, 0.95
+ENOUGH = 0.95
 
 
 def findings(design: Design, predictions: Predictions) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class _Level:
 
 
 def _paired(theirs: Floats, ours: Floats) -> Row:
-    weights = resampling.draws([f"{at:09}" for at in range(len(ours))], RESAMPLES)[1] / len(ours)
+    weights = resampling.draws([f"{at:09}" for at in range(len(ours))])[1] / len(ours)
     means = weights @ theirs, weights @ ours
     figures = {
         "arm": means[0],

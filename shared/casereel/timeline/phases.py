@@ -30,16 +30,15 @@ class Track:
 
     def on(self, clock: Clock) -> Phased:
         spelt = {plain(name): name for name in (*self.names, defaults.UNLABELLED)}
-        said = [replace(one, label=spelt.setdefault(plain(one.label), one.label)) for one in self.corrections]
-        names = [name for name in spelt.values() if name != defaults.UNLABELLED]
+        said = [replace(one, label=spelt[plain(one.label)]) for one in self.corrections]
         proposed, confidence = np.full(len(clock), UNLABELLED), np.full(len(clock), np.nan)
         if self.proposed is not None and self.confidence is not None:
             seconds = (clock.start_s + 0.0005).astype(np.int64).clip(max=len(self.proposed) - 1)
             proposed, confidence = self.proposed[seconds], self.confidence[seconds].astype(float)
-        labels, is_reviewed = overlay(clock, proposed, names, said)
+        labels, is_reviewed = overlay(clock, proposed, self.names, said)
         return Phased(
             clock=clock,
-            names=names,
+            names=self.names,
             labels=labels,
             is_reviewed=is_reviewed,
             is_corrected=labels != proposed,

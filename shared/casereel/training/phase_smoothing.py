@@ -25,6 +25,8 @@ def smooth(
     """Nothing is written until every file has been read."""
     for video in sorted(videos.keys() & pairs.keys()):
         raise CasereelError(f"{videos[video].path}: {video} is also among the videos to fit on. Keep it on one side.")
+    for file in (own for own in videos.values() if own.video):
+        raise CasereelError(f"{file.path}: it holds several videos. To smooth them, give each a file of its own.")
     truth, predicted = [own for own, _ in pairs.values()], [*videos.values(), *(own for _, own in pairs.values())]
     if out.resolve() in {own.path.parent for own in (*truth, *predicted)}:
         raise UsageError(f"{out}: it holds files that are read. Give --out a folder of its own.")
