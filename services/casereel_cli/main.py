@@ -14,6 +14,7 @@ from casereel_cli.arguments import parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # imports and rows of the catalog are no garbage, and looking for it costs a tenth
     arguments = parser().parse_args(argv)
     _prepare_process()
     try:

@@ -4,7 +4,7 @@ import shlex
 import sqlite3
 from bisect import bisect
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from casereel.cases import cameras, catalog, marks
@@ -101,13 +101,16 @@ def missing_chapters(store: Store, members: Sequence[sqlite3.Row]) -> dict[int, 
 def neighbours(store: Store, keys: Collection[str]) -> list[str]:
     """A sentence for each case that starts soon after another ends, if either is one of `keys`."""
     spans = []
-    for key, case_id in store.rows("SELECT key, case_id FROM cases"):
+    stamped = store.rows(
+        """SELECT key, case_id, started_at, duration_s FROM cases JOIN recordings ON case_key = key
+           WHERE position NOT NULL AND started_at NOT NULL ORDER BY key, position"""
+    )
+    for (key, case_id), members in groupby(stamped, lambda row: row[:2]):
         start = end = None
-        for member in catalog.members(store, key):
-            if member["started_at"] is not None:
-                # Some GoPros stamp every chapter with the first one's start.
-                end = max(member["started_at"], end or 0) + member["duration_s"]
-                start = start or member["started_at"]
+        for member in members:
+            # Some GoPros stamp every chapter with the first one's start.
+            end = max(member["started_at"], end or 0) + member["duration_s"]
+            start = start or member["started_at"]
         if start and end:
             spans.append((start, end, key, case_id))
     spans.sort()

@@ -1,7 +1,7 @@
 """Motion over cases. A faster grid finds a longer path, so only cases sampled alike are compared."""
 
 import json
-from itertools import groupby
+from collections import defaultdict
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,7 @@ CAVEAT = "Motion is in the picture's pixels, so a moving camera adds to it."
 # Rates within about 10% are alike: a grid on keyframes is never exactly even.
 _QUERY = """SELECT class_name, point, picture, round(ln(sample_hz) / ln(1.2)) AS band,
                    sample_hz, path_px, speed_px_s, 100 * still_s / tracked_s
-            FROM run_motion WHERE run IN (SELECT value FROM json_each(?)) ORDER BY 1, length(point), 2, 3, 4"""
+            FROM run_motion WHERE run IN (SELECT value FROM json_each(?))"""
 
 
 class MotionSummary(Heading):
@@ -33,9 +33,11 @@ class MotionSummary(Heading):
 def summarise_motion(store: Store, cases: Snapshot, wanted: Grouping) -> list[MotionSummary]:
     found = []
     for group in groups(cases, wanted):
-        rows = store.rows(_QUERY, json.dumps(cases.runs[group.rows].tolist()))
-        for (class_name, point, picture, _), own in groupby(rows, lambda row: row[:4]):
-            rate_hz, *figures = np.array([row[4:] for row in own]).T
+        alike = defaultdict[tuple[str, str, str | None, float], list[tuple[float, ...]]](list)
+        for row in store.rows(_QUERY, json.dumps(cases.runs[group.rows].tolist())):
+            alike[row[:4]].append(row[4:])
+        for key in sorted(alike, key=lambda own: (own[0], len(own[1]), own[1], own[2] or "", own[3])):
+            (class_name, point, picture, _), (rate_hz, *figures) = key, np.array(alike[key], float).T
             path, speed, still = (Summary(**estimates.summary(values)) for values in figures)
             found.append(
                 MotionSummary(

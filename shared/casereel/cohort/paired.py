@@ -17,7 +17,7 @@ _USUAL = ("coverage_pct", "instrument_pct", "swap_count")
 _SIDE = "A model, a profile, or `model/profile`"
 # Only results of the same recordings and window as the current one can be compared.
 _COMPARABLE = f"""
-    SELECT case_id, runs.*, {METHOD} AS method FROM (
+    SELECT case_id, model, runs.profile, {METHOD} AS method, {{}} FROM (
         SELECT case_id, key, now.recorded_s AS whole_s, now.window_start_s AS from_s, now.window_end_s AS to_s
         FROM cases JOIN runs AS now ON now.id = run
     ) JOIN runs ON case_key = key
@@ -61,8 +61,9 @@ def compare(store: Store, cases: Snapshot, wanted: Pairing) -> list[Comparison]:
     """Each side is a case's latest result by that name."""
     if unknown := [name for name in wanted.variable if name not in MEASURES]:
         raise UsageError(f"{unknown[0][:40]!r} is not one of {', '.join(MEASURES)}.")
-    names, runs = cases.names(np.flatnonzero(wanted.picks(cases))), store.rows(_COMPARABLE)
-    a, b = (_side(store, runs, name) for name in (wanted.a, wanted.b))
+    names, known = cases.names(np.flatnonzero(wanted.picks(cases))), choices(store)
+    runs = store.rows(_COMPARABLE.format(", ".join(wanted.variable or _USUAL)))
+    a, b = (_side(known, runs, name) for name in (wanted.a, wanted.b))
     both = [name for name in names if name in a and name in b and a[name]["method"] != b[name]["method"]]
     mixed = [name for name, side in ((wanted.a, a), (wanted.b, b)) if len({side[one]["method"] for one in both}) > 1]
     found = []
@@ -93,8 +94,7 @@ def compare(store: Store, cases: Snapshot, wanted: Pairing) -> list[Comparison]:
     return found
 
 
-def _side(store: Store, runs: Sequence[sqlite3.Row], name: str) -> dict[str, sqlite3.Row]:
-    known = choices(store)
+def _side(known: Sequence[str], runs: Sequence[sqlite3.Row], name: str) -> dict[str, sqlite3.Row]:
     if not any(name in (one, *one.split("/")) for one in known):
         raise UsageError(
             f"{name[:60]!r}: no result is by this model or profile. There are: {', '.join(known) or 'none'}."

@@ -1,5 +1,6 @@
 """Every case's figures and sheet cells, as arrays, and the variables that can be asked of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -70,6 +71,12 @@ class Snapshot:
     def only(self, rows: Ints) -> Snapshot:
         """The same rows, of which no filter picks any but these."""
         return replace(self, is_shown=np.isin(np.arange(len(self.runs)), rows))
+
+    def with_columns(self, names: Iterable[str]) -> Snapshot:
+        """The rest of the sheet is gone."""
+        return replace(
+            self, sheet={name: self.sheet[name] for name in names if name in self.sheet}, orders={}, _variables={}
+        )
 
     def names(self, rows: Ints) -> list[str]:
         return self.case_ids.take(rows).to_pylist()

@@ -83,16 +83,17 @@ def scoped(store: Store, scope: Scope) -> Iterator[None]:
         return
     store.rows("PRAGMA temp_store = MEMORY")
     with store.transaction(write=False):
-        aliases, names, kinds = pseudonyms(store), names_of(store), sheet_columns(store)
-        if absent := [name for name in scope.case_ids if name not in aliases]:
+        aliases, names = (pseudonyms(store), names_of(store)) if scope.pseudonyms else ({}, {})
+        kinds = sheet_columns(store)
+        if absent := [name for name in scope.case_ids if not store.row("SELECT 1 FROM cases WHERE case_id = ?", name)]:
             raise NotFound(f"{absent[0][:200]}: the store has no such case. `casereel cases list` shows them.")
         if scope.columns is not None or scope.pseudonyms:
             kinds = chosen_columns(store, scope.columns or ())
-        tables = [*_HIDDEN, "settings"]
+        tables = ["settings", *(_HIDDEN if scope.pseudonyms else ["cases"] * bool(scope.case_ids))]
         for table in tables:
             store.rows(f"CREATE TEMP TABLE {table} AS SELECT * FROM main.{table}")
         try:
-            for table, column in _INDEXED:
+            for table, column in (own for own in _INDEXED if own[0] in tables):
                 store.rows(f"CREATE INDEX temp.shadow_{table}_{column} ON {table} ({column})")
             store.rows("UPDATE temp.settings SET value = ? WHERE name = 'sheet_columns'", json.dumps(kinds))
             if scope.case_ids:

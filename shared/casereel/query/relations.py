@@ -78,9 +78,12 @@ class ObjectView:
         parts, objects = self._parts(store), store.objects
         # Loading Arrow would double the time of a small query from the command line.
         if parts and isinstance(objects, Folder) and not through_arrow:
-            files = ", ".join(literal(str(objects.root / part["key"])) for part in parts)
-            stored = f"(SELECT *, file_index AS part FROM read_parquet([{files}], hive_partitioning = false))"
-            joined_on = "part"
+            # A join on the file's name lets a filter on `case_id` open only that case's files.
+            parts = [part | {"file": f"{objects.root}/{part['key']}"} for part in parts]
+            files = json.dumps(list(dict.fromkeys(part["file"] for part in parts)))
+            db.execute(f"SET VARIABLE {name} = from_json(?, '[\"VARCHAR\"]')", [files])
+            source = f"read_parquet(getvariable('{name}'), hive_partitioning = false)"
+            stored, joined_on = f"(SELECT *, filename AS file FROM {source})", "file"
         else:
             from casereel.query.scan import dataset
 
@@ -130,16 +133,20 @@ class ObjectView:
 
 
 _PLACING = parse_columns(
-    """part BIGINT; case_id VARCHAR; source VARCHAR; key VARCHAR; first_frame BIGINT; offset_s DOUBLE; rate DOUBLE;
+    """part BIGINT; case_id VARCHAR; source VARCHAR; file VARCHAR; first_frame BIGINT; offset_s DOUBLE; rate DOUBLE;
        thresholds MAP(VARCHAR, DOUBLE)"""
 )
 
 
 def _load(db: DuckDBPyConnection, name: str, columns: Mapping[str, str], rows: list[dict[str, object]]) -> None:
-    """Rows travel as JSON. Arrow would double a small query's time, just to be imported."""
-    select = "SELECT row.* FROM (SELECT unnest(from_json_strict(?, {})) AS row)"
-    rows = [dict.fromkeys(columns) | row for row in rows]
-    db.execute(f"CREATE TABLE {name} AS {select.format(literal(json.dumps([columns])))}", [json.dumps(rows)])
+    """Columns travel as JSON. Arrow would double a small query's time, just to be imported."""
+    select = ", ".join(
+        f'unnest(from_json_strict(?, {literal(json.dumps([kind]))})) AS "{column.replace('"', '""')}"'
+        for column, kind in columns.items()
+    )
+    db.execute(
+        f"CREATE TABLE {name} AS SELECT {select}", [json.dumps([row.get(one) for row in rows]) for one in columns]
+    )
 
 
 def literal(text: str) -> str:

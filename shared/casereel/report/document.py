@@ -7,6 +7,7 @@ from casereel.cases import catalog
 from casereel.cohort.ledger import Ledger
 from casereel.cohort.snapshot import Snapshot
 from casereel.query.pseudonyms import Scope, pseudonyms, scoped
+from casereel.query.relations import sheet_columns
 from casereel.report import html
 from casereel.report.contents import Cohorts, Survey, case_contents
 from casereel.schema.errors import UsageError
@@ -41,7 +42,7 @@ def render(store: Store, cases: Snapshot, wanted: Request) -> str:
     aliases = pseudonyms(store) if wanted.pseudonyms else {}
     # The filter has had the real names. What follows cannot see them, nor any other column.
     with scoped(store, Scope(pseudonyms=wanted.pseudonyms, columns=tuple(named))):
-        shown = Ledger().current(store)
+        shown = Ledger().current(store) if wanted.pseudonyms else cases.with_columns(sheet_columns(store))
         if case_id:
             contents = case_contents(store, shown, aliases.get(case_id, case_id))
         else:
