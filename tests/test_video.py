@@ -1,5 +1,6 @@
 from fractions import Fraction
 from itertools import pairwise
+from unittest.mock import Mock
 
 import av
 import cv2
@@ -9,6 +10,7 @@ import pytest
 from casereel.pipeline import sampling
 from casereel.schema.errors import CasereelError
 from casereel.video.index import VideoIndex
+from casereel.video.picture import Painter
 from casereel.video.probe import probe
 from casereel.video.reader import Reader
 from films import cut, film, number_in, numbered, overwrite, scene
@@ -147,6 +149,17 @@ def test_colours_follow_the_tags(tmp_path, pixels, matrix, tag, levels):
         container.mux(stream.encode(frame.reformat(format=pixels, dst_colorspace=matrix, dst_color_range=levels)))
         container.mux(stream.encode())
     assert np.abs(shown(tmp_path / "a.mkv") - quadrants())[24::48, 40::80].max() <= 3
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4, 5, 6])
+@pytest.mark.parametrize(("pixels", "matrix", "levels"), [("yuv420p", 1, 1), ("yuv420p", 2, 2), ("yuvj420p", 6, 2)])
+def test_converting_only_the_rows_that_scaling_reads_changes_no_pixel(factor, pixels, matrix, levels):
+    noise = np.random.default_rng(0).integers(0, 256, (54 * factor, 64 * factor), np.uint8)
+    frame = av.VideoFrame.from_ndarray(noise, format=pixels)
+    frame.colorspace, frame.color_range = matrix, levels
+    whole = cv2.resize(frame.to_ndarray(format="rgb24"), (64, 36))
+    display = Mock(transpose=False, flip_x=False, flip_y=False)
+    assert np.array_equal(Painter(display, 64, 36).paint(frame), whole)
 
 
 def test_ordinary_frames_have_the_pixels_that_opencv_reads(tmp_path):

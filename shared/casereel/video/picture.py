@@ -66,7 +66,8 @@ class Painter:
             return self._tone_map(planes, bits) if is_hdr else self._rgb(planes, bits)
         if not self._is_exact and not frame.interlaced_frame:
             return self._reformatter.reformat(frame, *self._size, "rgb24", threads=1).to_ndarray()
-        return self._scale(self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray(), frame)
+        needed = _rows_read(frame, self._size[1])
+        return self._scale(self._reformatter.reformat(needed, format="rgb24", threads=1).to_ndarray(), frame)
 
     def _scale(self, samples: NDArray[Any], frame: av.VideoFrame) -> NDArray[Any]:
         # One field has no combing and needs no neighbouring frame. Bilinear is what Ultralytics trains with.
@@ -86,6 +87,19 @@ class Painter:
         return self._reformatter.reformat(
             frame, format="rgb24", dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709, threads=1
         ).to_ndarray()
+
+
+def _rows_read(frame: av.VideoFrame, height: int) -> av.VideoFrame:
+    """Bilinear scaling by a whole factor reads only the middle of each run of rows, so no others need converting."""
+    factor, rest = divmod(frame.height, height)
+    if rest or factor < 3 or (height | frame.width) % 2 or frame.format.name not in ("yuv420p", "yuvj420p"):
+        return frame
+    rows = (factor * np.arange(height)[:, None] + np.unique([(factor - 1) // 2, factor // 2])).ravel()
+    kept = av.VideoFrame(frame.width, len(rows), frame.format.name.replace("420", "422"))
+    for source, plane, own in zip(frame.planes, kept.planes, (rows, rows // 2, rows // 2), strict=True):
+        _samples(plane, 8)[:] = _samples(source, 8)[own]
+    kept.colorspace, kept.color_range = frame.colorspace, frame.color_range
+    return kept
 
 
 def _samples(plane: av.video.plane.VideoPlane, bits: int) -> NDArray[Any]:
