@@ -10,6 +10,7 @@ import re
 import shlex
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 from casereel.store.store import Store
@@ -63,6 +64,7 @@ export --out OUT.xlsx
 export --pseudonyms --out OUT.parquet
 evaluate timeline --cases CASE
 evaluate phases --truth TRUTH --predicted PREDICTED
+2: phases smooth UNFITTED --fit-truth FIT_TRUTH --fit-predicted FIT_PREDICTED --out SMOOTHED
 preview CASE --profile PROFILE --out OUT.jpg
 add CLIP
 2: run CLIP --model MODEL
@@ -159,6 +161,18 @@ POST /v1/tokens {"name": "tNUMBER", "roles": ["analyst"]}
 DELETE /v1/tokens/{tNUMBER}
 POST /v1/batches {"files": [{"name": "NUMBER.mp4", "size": 1}]}
 POST /v1/batches/lookup []
+POST /v1/session
+PATCH /v1/cases/{OTHER} {"name": "renamed"}
+PATCH /v1/cases/{renamed} {"name": "OTHER"}
+1: POST /v1/cases/{CASE}/cameras {"other": "OTHER", "name": "side", "offset_s": 1}
+1: DELETE /v1/cases/{CASE}/cameras/{side}
+1: POST /v1/joins {"cases": ["CASE", "OTHER"]}
+1: POST /v1/cases/{CASE}/split {}
+2: POST /v1/cases/{CASE}/clip {"start_s": 10, "end_s": 15, "overlay": true}
+5: POST /v1/unlabelled/draws {"count": 20, "cases": ["CASE"], "seed": NUMBER}
+PATCH /v1/unlabelled/frames {"1": null}
+1: POST /v1/sheet SHEET
+1: DELETE /v1/cases/{SPARE_NUMBER}
 """
 PAGES = "/", "/cases/CASE", "/cohort?group_by=surgeon", "/sql", "/sort", "/upload", "/sign-in"
 ELSEWHERE = {
@@ -211,9 +225,20 @@ def words_for(store: Path, case: str) -> dict[str, object]:
     for name, text in files.values():
         (folder / name).write_text(text)
     words = {word: folder / name for word, (name, _) in files.items()}
-    words |= {word: folder / word.lower() for word in ("OUT", "OUT2", "ROUND", "BACKUP")}
+    words |= {word: folder / word.lower() for word in ("OUT", "OUT2", "ROUND", "BACKUP", "SMOOTHED")}
+    for word, side, numbers in (
+        ("FIT_TRUTH", "truth", range(51, 66)),
+        ("FIT_PREDICTED", "predicted", range(51, 66)),
+        ("UNFITTED", "predicted", range(66, 81)),
+    ):
+        words[word] = folder / word
+        words[word].mkdir()
+        for number in numbers:
+            (SHARED / "data" / "cholec80" / side / f"video{number}-phase.txt").copy_into(words[word])
+    tables = sorted((SHARED / "data" / "detections").glob("*.csv"))
+    words |= {f"SPARE_{number}": tables[number].stem for number in (1, 2, 3)}
     words |= {name.upper(): SHARED / "data" / "cholec80" / name for name in ("truth", "predicted")}
-    words |= {"DETECTIONS": sorted((SHARED / "data" / "detections").glob("*.csv"))[4], "PHASES": phases_of(**whole)}
+    words |= {"DETECTIONS": tables[4], "PHASES": phases_of(**whole)}
     clip = short_clips()[250]
     return words | {
         "CASE": case,
@@ -239,21 +264,23 @@ def survey(template: Path, case: str) -> dict[str, tuple[float, float]]:
     words = words_for(store, case)
 
     def filled(text: str) -> str:
-        return re.sub(r"\b[A-Z_2]{3,}\b", lambda word: str(words.get(word[0], word[0])), text)
+        return re.sub(r"\b[A-Z][A-Z_\d]{2,}\b", lambda word: str(words.get(word[0], word[0])), text)
 
     for baseline_s, line in filter(lambda own: is_wanted(own[1]), listed(COMMANDS, 1)):
         place = fresh("survey-restored") if line.startswith("restore") else store
         found[line] = baseline_s, casereel(place, *map(filled, shlex.split(line))).seconds
     with Service(store, "--api-only", model=None) as service, chromium() as browser:
-        for baseline_s, line in filter(lambda own: is_wanted(own[1]), listed(ROUTES, 0.1)):
-            seconds = []
-            for number in "123":
-                method, path, *body = filled(line).replace("NUMBER", number).split(" ", 2)
-                options = {"json": json.loads(body[0])} if body else {"headers": {"Range": "bytes=0-999999"}}
-                started = time.perf_counter()
-                service.http.request(method, re.sub("[{}]", "", path), **options).raise_for_status()
-                seconds.append(time.perf_counter() - started)
-            found[line] = baseline_s, sorted(seconds)[1]
+        routes = {line: baseline_s for baseline_s, line in listed(ROUTES, 0.1) if is_wanted(line)}
+        seconds = {line: [] for line in routes}
+        for line, number in sorted(product(routes, "123"), key=lambda own: "" if own[0][:3] == "GET" else own[1]):
+            method, path, *body = filled(line.replace("NUMBER", number)).split(" ", 2)
+            options = {"headers": {"Range": "bytes=0-999999"}}
+            if body:
+                options = {"json": json.loads(body[0])} if body[0][0] in "[{" else {"content": Path(*body).read_bytes()}
+            started = time.perf_counter()
+            service.http.request(method, re.sub("[{}]", "", path), **options).raise_for_status()
+            seconds[line].append(time.perf_counter() - started)
+        found |= {line: (baseline_s, sorted(seconds[line])[1]) for line, baseline_s in routes.items()}
         page = Visitor(browser, service.url).sign_in(service.token)
         for path in filter(is_wanted, (f"page {own}" for own in PAGES)):
             found[path] = 1, sorted(timed(page.goto, filled(path[5:])) for _ in range(3))[1]
