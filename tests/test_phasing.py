@@ -173,7 +173,7 @@ def test_a_sheet_of_several_cases_is_checked_against_their_workflows(casereel, t
 
 def test_a_review_of_another_workflow_rests_and_comes_back(made, casereel, tmp_path):
     before = stretches(casereel, "op0")
-    assert "come back" in casereel.here("resmooth", "op0", "--phases", "colorectal")[1]
+    assert "are kept" in casereel.here("resmooth", "op0", "--phases", "colorectal")[1]
     assert stretches(casereel, "op0") == []
     assert {row["n"] for row in casereel.here("stats", "phases")[0] if row["source"] == "reviewed"} == {4}
     line = "clip", "op0", "--blank-outside", "--out", tmp_path / "c.mp4"
