@@ -11,6 +11,7 @@ from command import Casereel
 from films import act
 from servers import Minio, Service
 
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or torch's idle threads spin on the cores of other tests
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -1,6 +1,7 @@
 """The stack of `make up-local`: real MinIO and Ray, with faults during uploads and analysis.
 
-`CASEREEL_FAULTS=long` stops MinIO for 30 s instead of 4, and waits for it to empty its trash.
+`CASEREEL_FAULTS=long` gives each fault a case of its own, stops MinIO for 30 s instead of 4,
+and waits for it to empty its trash.
 """
 
 import ipaddress
@@ -48,7 +49,7 @@ def operation(converted, tmp_path_factory):
 
 def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, bare, tmp_path):
     model, clips = shared / "models/reference-yolov8n.pt", sorted((shared / "data/clips").glob("*.mp4"))
-    clips = clips if IS_LONG else [start_of(clip, tmp_path / clip.name, 300) for clip in clips[:3]]
+    clips = clips if IS_LONG else [start_of(clip, tmp_path / clip.name, 125) for clip in clips[:3]]
     (card := tmp_path / "card").mkdir()
     for chapter, clip in enumerate(clips[:2], 1):
         shutil.copy(clip, card / f"GH0{chapter}0042.MP4")
@@ -154,9 +155,18 @@ def weather(stack, operation, folder, name, fault):
     arriving.unlink()
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_changes_no_row(stack, operation, tmp_path, fault):
-    weather(stack, operation, tmp_path, f"fault{list(FAULTS).index(fault)}", FAULTS[fault])
+STORMS = [
+    ("a task's process", "a worker", "MinIO"),
+    ("the coordinator", "the API"),
+    ("Ray's head",),
+    ("a worker more",),
+]
+
+
+@pytest.mark.parametrize("faults", [(one,) for one in FAULTS] if IS_LONG else STORMS, ids=", ".join)
+def test_a_fault_changes_no_row(stack, operation, tmp_path, faults):
+    name = f"fault{list(FAULTS).index(faults[0])}"
+    weather(stack, operation, tmp_path, name, lambda _: [FAULTS[one](stack) for one in faults])
     until(lambda: stack.get("/v1/status")["workers"] == 2)
 
 
