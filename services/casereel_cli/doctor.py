@@ -1,5 +1,6 @@
 """`casereel doctor`."""
 
+import os
 import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
@@ -20,6 +21,9 @@ from casereel_cli.terminal import Terminal
 
 def examine(arguments: Namespace) -> int:
     """A check that fails does not stop the others."""
+    if arguments.quick and (arguments.video or arguments.model):
+        raise UsageError("--quick times nothing, so it takes no video or model.")
+    video = File.at(arguments.video) if arguments.video else None
     findings = [checks.attempt("decoders", checks.decoders), checks.attempt("encoder", checks.encoder)]
     measured: list[timing.Timing] = []
     with ExitStack() as stack:
@@ -28,7 +32,7 @@ def examine(arguments: Namespace) -> int:
 
         def open_store() -> str:
             if not (folder / "catalog.sqlite").exists():
-                return f"none yet in {folder}; `run` makes one"
+                return checks.place_for(folder)
             found = checks.storage(store := stack.enter_context(store_of(arguments)))
             stores.append(store)
             return found
@@ -39,17 +43,24 @@ def examine(arguments: Namespace) -> int:
 
         findings += [checks.attempt("store", open_store), checks.attempt("workers", start_workers)]
         findings += [checks.attempt("service", lambda: checks.service(stores[0])) for _ in stores]
+        if not stores and os.environ.get("CASEREEL_URL"):
+            advice = "CASEREEL_URL is not asked. Run doctor on the service's machine, with its --store."
+            findings.append(checks.Finding(check="service", state="skipped", found=advice))
         store = stores[0] if stores else stack.enter_context(_scratch_store(stack))
         if executors:
-            findings.append(checks.attempt("GPU", lambda: checks.card(executors[0])))
+            findings.append(card := checks.attempt("GPU", lambda: checks.card(executors[0], arguments.device)))
             if arguments.ray:
                 findings.append(checks.attempt("cluster", lambda: checks.cluster(store, executors[0])))
 
             def speed() -> str:
-                measured.append(_timed(arguments, store, executors[0], terminal))
+                measured.append(_timed(arguments, video, store, executors[0], terminal))
                 return _verdict(measured[0])
 
-            findings += [] if arguments.quick else [checks.attempt("speed", speed)]
+            findings += (
+                []
+                if arguments.quick or (card.state, arguments.device) == ("failed", "cuda")
+                else [checks.attempt("speed", speed)]
+            )
     rows = list(map(asdict, findings))
     if arguments.format == "json":
         show_one({"checks": rows, "timing": asdict(measured[0]) if measured else None})
@@ -62,11 +73,12 @@ def _scratch_store(stack: ExitStack) -> Store:
     return Store(Path(stack.enter_context(tempfile.TemporaryDirectory())), create=True, in_folder=True)
 
 
-def _timed(arguments: Namespace, store: Store, executor: Executor, terminal: Terminal) -> timing.Timing:
+def _timed(
+    arguments: Namespace, video: File | None, store: Store, executor: Executor, terminal: Terminal
+) -> timing.Timing:
     default = store.row("SELECT name FROM models WHERE is_default AND model_id != ''")
-    if arguments.video and not (arguments.model or default):
+    if video and not (arguments.model or default):
         raise UsageError("Timing your own video takes your own model. Give --model.")
-    video = File.at(arguments.video) if arguments.video else None
     if arguments.model:
         model = resolve(store, arguments.model, terminal)
     else:
@@ -77,6 +89,6 @@ def _timed(arguments: Namespace, store: Store, executor: Executor, terminal: Ter
 def _verdict(found: timing.Timing) -> str:
     basis = "estimated from made-up video; name one of yours to measure it" if found.is_estimate else "measured"
     return (
-        f"about {float(f'{found.hours_a_day:.2g}'):,g} hours of video a day, for {found.video}, "
+        f"about {float(f'{found.hours_a_day:.2g}'):,g} hours of video in 24, for {found.video}, "
         f"with {found.model} in {found.precision.upper()} on the {'CPU' if found.device == 'cpu' else 'GPU'} ({basis})"
     )

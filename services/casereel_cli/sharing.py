@@ -62,7 +62,7 @@ def export(arguments: Namespace) -> int:
             with store_of(arguments) as store, sql.owned(store, text, scope) as db:
                 for own, draft in drafts.items():
                     export.write(store, db, text, own, draft)
-    note = f" Of the case sheet, it can hold {', '.join(arguments.columns or ['nothing'])}. --columns chooses."
+    note = f" Columns of the case sheet: {', '.join(arguments.columns or ['none'])}. --columns adds them."
     return _wrote(*paths.values(), note=note * arguments.pseudonyms)
 
 

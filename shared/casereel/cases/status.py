@@ -62,6 +62,12 @@ def obstacle(store: Store) -> str | None:
     )
 
 
+def lacking_model(store: Store) -> str | None:
+    """What the first case that waits for a model is told."""
+    first = store.rows(f"SELECT case_key FROM {WITH_MODELS} WHERE model_id IS NULL ORDER BY ticket LIMIT 1")
+    return next((f"{own['case_id']}: {own['why']}" for own in progress(store, [key for (key,) in first])), None)
+
+
 def progress(store: Store, keys: Sequence[str]) -> list[dict[str, Any]]:
     rows = store.rows(
         f"""SELECT case_id, status, ticket, done_pct, obstacle, queue.model, model_id, coalesce(failure, error) AS error

@@ -1,10 +1,12 @@
 """Each check tries the real thing, and returns what it found or raises."""
 
 import io
+import tempfile
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Literal
 
 import av
@@ -12,8 +14,10 @@ import numpy as np
 import psutil
 
 from casereel.cases import status
+from casereel.detect import nvidia
 from casereel.pipeline.executor import Executor, remote
-from casereel.schema.errors import CasereelError, size_text
+from casereel.query.relations import CURRENT
+from casereel.schema.errors import CasereelError, naming, size_text
 from casereel.store import keys
 from casereel.store.store import Store
 from casereel.video.encode import encode
@@ -30,7 +34,7 @@ _LEAST_FREE_BYTES = 2 << 30
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     check: str
-    state: Literal["ok", "failed"]
+    state: Literal["ok", "failed", "skipped"]
     found: str
 
 
@@ -64,11 +68,20 @@ def processor(executor: Executor) -> str:
     )
 
 
-def card(executor: Executor) -> str:
+def card(executor: Executor, device: str) -> str:
+    nvidia.nvdec_share()
     if not executor.gpu_decoders():
+        if device == "cuda":
+            raise CasereelError("--device cuda: no worker has an NVIDIA card that `nvidia-smi` lists.")
         return "none; the CPU does the work"
     found = executor.call(remote("casereel.pipeline.worker", "usable_gpu"), gpu=True)
     return f"{found.name}, with driver {found.driver}, and {executor.gpu_decoders()} cores for each of its workers"
+
+
+def place_for(folder: Path) -> str:
+    """Of a store that does not exist yet."""
+    with naming(folder), tempfile.TemporaryFile(dir=next(own for own in (folder, *folder.parents) if own.exists())):
+        return f"none yet in {folder}; `run` makes one"
 
 
 def storage(store: Store) -> str:
@@ -76,6 +89,10 @@ def storage(store: Store) -> str:
         raise CasereelError(f"{store.folder}: its catalog is damaged ({verdict}). Restore it from a backup.")
     with store.transaction():
         ((count,),) = store.rows("SELECT count(*) FROM cases")
+    latest = f"SELECT case_id, timeline FROM {CURRENT} ORDER BY runs.id DESC LIMIT 100"
+    for case_id, timeline in store.rows(latest):
+        if not store.objects.exists(keys.timeline(timeline, "frames")):
+            raise CasereelError(f"{store.folder}: the results of {case_id} are missing. Restore it from a backup.")
     folder = keys.training(content := uuid.uuid4().hex)
     store.objects.put(f"{folder}/trial", content.encode())
     is_same = store.objects.get(f"{folder}/trial") == content.encode()
@@ -86,18 +103,22 @@ def storage(store: Store) -> str:
     if free < _LEAST_FREE_BYTES:
         raise CasereelError(f"{store.folder}: only {size_text(free)} are free.")
     place = f"a {store.setting('objects')} that can be written"
-    return f"{count:,} cases, in {place}; {size_text(free)} of {size_text(whole)} free"
+    return f"{_cases(count)}, in {place}; {size_text(free)} of {size_text(whole)} free"
 
 
 def service(store: Store) -> str:
     ((waiting,),) = store.rows("SELECT count(*) FROM queue")
     if not (report := status.coordinator(store)) and not waiting:
         return "not running, and nothing waits for it"
-    if obstacle := status.obstacle(store):
+    if obstacle := status.obstacle(store) or status.lacking_model(store):
         raise CasereelError(obstacle)
-    return f"{report['workers']} workers, and {waiting:,} cases in the queue"
+    return f"{report['workers']} workers, and {_cases(waiting)} in the queue"
 
 
 def cluster(store: Store, executor: Executor) -> str:
     executor.unreachable(store.objects, [])
     return "every node has this casereel, and can use the store"
+
+
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"

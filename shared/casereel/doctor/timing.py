@@ -43,7 +43,7 @@ class Timing:
 def stand_in(store: Store, listener: Listener) -> Model:
     """A YOLOv8n with random weights, which takes as long as a trained one."""
     with tempfile.TemporaryDirectory() as folder, LocalPool(1) as pool:
-        pool.call(remote("casereel.doctor.tasks", "write_model", path := Path(folder, "a YOLOv8n.pt")))
+        pool.call(remote("casereel.doctor.tasks", "write_model", path := Path(folder, "YOLOv8n.pt")))
         return add_model(store, File.at(path), listener)
 
 

@@ -29,7 +29,7 @@ def resmooth(
                 require_fit(store, case, list(analyses[case["key"]].values()), profile)
             except UsageError as error:
                 raise UsageError(
-                    f"{error}{' No case was changed. You can name the others.' * (len(cases) > 1)}"
+                    f"{error}{' No case was changed. To leave this one out, name the rest.' * (len(cases) > 1)}"
                 ) from None
         imported = {row["key"]: row for own in analyses.values() for row in own.values() if not row["model_id"]}
         if imported:

@@ -82,6 +82,8 @@ def explained(error: Exception) -> Exception:
         return MemoryError()
     if "arrow_scan" in text or "AWS Error" in text:
         return Outage("cannot read the store's objects just now. Try again.")
+    if "No files found" in text and "/objects/recordings/" in text:
+        return CasereelError(f"One of the store's objects is missing. Restore it from a backup. ({text})")
     if isinstance(error, duckdb.CatalogException) and "Table with name" in text:
         return UsageError(f"{str(error).splitlines()[0]} The views are {', '.join(VIEWS)}.")
     return (CasereelError if isinstance(error, duckdb.IOException) else UsageError)(text)
