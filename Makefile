@@ -3,6 +3,7 @@ BIN := .venv/bin
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
 PROGRAMS := .tools/programs
+BENCHMARKS := speed fidelity boxes scale service pages labels loop remedies phases recordings survey endurance
 
 .PHONY: install demo test lint bench test-gpu bench-gpu up up-local up-worker down logs backup restore casereel
 
@@ -22,19 +23,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install $(PROGRAMS)/bin/minio
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/fidelity.py
-	$(BIN)/python benchmarks/boxes.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/service.py
-	$(BIN)/python benchmarks/pages.py
-	$(BIN)/python benchmarks/labels.py
-	$(BIN)/python benchmarks/loop.py
-	$(BIN)/python benchmarks/remedies.py
-	$(BIN)/python benchmarks/phases.py
-	$(BIN)/python benchmarks/recordings.py
-	$(BIN)/python benchmarks/survey.py
-	$(BIN)/python benchmarks/endurance.py
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 test-gpu: install
 	$(BIN)/pytest -m gpu
