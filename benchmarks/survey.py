@@ -169,10 +169,9 @@ PATCH /v1/cases/{renamed} {"name": "OTHER"}
 1: POST /v1/joins {"cases": ["CASE", "OTHER"]}
 1: POST /v1/cases/{CASE}/split {}
 2: POST /v1/cases/{CASE}/clip {"start_s": 10, "end_s": 15, "overlay": true}
-5: POST /v1/unlabelled/draws {"count": 20, "cases": ["CASE"], "seed": NUMBER}
+5: POST /v1/unlabelled/draws {"count": 4, "training": true, "cases": ["CASE"]}
 PATCH /v1/unlabelled/frames {"1": null}
 1: POST /v1/sheet SHEET
-1: DELETE /v1/cases/{SPARE_NUMBER}
 """
 PAGES = "/", "/cases/CASE", "/cohort?group_by=surgeon", "/sql", "/sort", "/upload", "/sign-in"
 ELSEWHERE = {
@@ -236,7 +235,6 @@ def words_for(store: Path, case: str) -> dict[str, object]:
         for number in numbers:
             (SHARED / "data" / "cholec80" / side / f"video{number}-phase.txt").copy_into(words[word])
     tables = sorted((SHARED / "data" / "detections").glob("*.csv"))
-    words |= {f"SPARE_{number}": tables[number].stem for number in (1, 2, 3)}
     words |= {name.upper(): SHARED / "data" / "cholec80" / name for name in ("truth", "predicted")}
     words |= {"DETECTIONS": tables[4], "PHASES": phases_of(**whole)}
     clip = short_clips()[250]
