@@ -90,7 +90,7 @@ def formats() -> None:
 
 def models() -> None:
     """Random weights cost what trained ones do, as long as every frame is inferred."""
-    rows, sizes = [], [joined(CLIPS[2], 1, 1), joined(CLIPS[3], 1, 8)]
+    rows, sizes = [], [joined(CLIPS[3], 1, 8), CLIPS[2]]
     for name in ("yolov8n-pose", "yolov8s", "yolo26n"):
         if not (store := WORK / f"primed-{name}").exists():
             write_model(WORK / f"{name}.pt", name)
