@@ -286,7 +286,7 @@ def test_schemathesis_finds_no_server_error(casereel, tmp_path):
         '[[operations]]\ninclude-path = "/v1/tokens/{name}"\nparameters = { name = "nobody" }\n'
     )
     with Service(casereel.store, "--sql-seconds", 2) as service:
-        options = "--max-examples 12 --seed 1 --phases examples,coverage,fuzzing --generation-database none --no-color"
+        options = "--max-examples 25 --seed 1 --phases examples,coverage,fuzzing --generation-database none --no-color"
         # A 507 is how a batch that is too large for the disk is refused.
         with (tmp_path / "schemathesis.toml").open("a") as config:
             config.write('[checks.not_a_server_error]\nexpected-statuses = ["2xx", "3xx", "4xx", 507]\n')

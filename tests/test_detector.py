@@ -101,6 +101,7 @@ def untrained(ultralytics, folder, config, *, one_head=False):
     ("config", "one_head"),
     [
         ("yolov8n.yaml", False),
+        ("yolo11n.yaml", False),
         ("yolo11n-pose.yaml", False),
         ("yolo26n.yaml", False),
         ("yolo26n-pose.yaml", False),

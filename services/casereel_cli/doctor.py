@@ -56,11 +56,9 @@ def examine(arguments: Namespace) -> int:
                 measured.append(_timed(arguments, video, store, executors[0], terminal))
                 return _verdict(measured[0])
 
-            findings += (
-                []
-                if arguments.quick or (card.state, arguments.device) == ("failed", "cuda")
-                else [checks.attempt("speed", speed)]
-            )
+            lacks_card = arguments.device == "cuda" and card.state == "failed"
+            if not (arguments.quick or lacks_card):
+                findings.append(checks.attempt("speed", speed))
     rows = list(map(asdict, findings))
     if arguments.format == "json":
         show_one({"checks": rows, "timing": asdict(measured[0]) if measured else None})
