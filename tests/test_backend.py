@@ -14,6 +14,8 @@ import torch
 
 from casereel.demo.operation import MODEL
 from casereel.detect import gpu, nvidia
+from casereel.detect.decode import KEPT_LOGIT, Detector, unpack
+from casereel.detect.letterbox import Letterbox
 from casereel.detect.network import load_network
 from casereel.pipeline import trials, worker
 from casereel.pipeline.analyser import Request
@@ -115,6 +117,17 @@ def test_a_real_gpu_gives_the_same_rows_whatever_shares_a_batch(new_store, video
     boxes = "FROM detections WHERE case_id = 'long' ORDER BY frame_index, confidence"
     assert alone.rows(boxes) == together.rows(boxes)
     assert alone.bouts("long") == ["hook", "scissors", "unlabelled", "clipper"]
+
+
+@pytest.mark.parametrize("card", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, NEEDS_A_CARD])])
+def test_suppression_on_the_device_leaves_just_the_boxes_that_the_cpu_keeps(card):
+    pictures = [scene(name)[:352:2, ::2][:160].copy() for name in ("hook", "hook", "clipper", None)]
+    network, letterbox = load_network(MODEL.read_bytes(), "demo"), Letterbox.fit(320, 160, imgsz=320, stride=32)
+    plain, early = (gpu.GpuEngine(network, card, "fp32", suppresses=own) for own in (False, True))
+    expected = [Detector(engine=plain, card=network.card, letterbox=letterbox).detect(own) for own in pictures]
+    found = [unpack(own, network.card) for own in early._infer(pictures, KEPT_LOGIT)]  # one batch
+    assert [sorted(own.confidence) for own in found] == [pytest.approx(sorted(own.confidence)) for own in expected]
+    assert 0 < len(found[0].confidence) < len(unpack(plain.candidates(pictures[0], KEPT_LOGIT), network.card).xyxy)
 
 
 def test_running_out_of_memory_halves_the_batch(monkeypatch):

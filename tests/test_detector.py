@@ -113,7 +113,7 @@ def test_every_family_on_both_engines(ultralytics, tmp_path, config, one_head):
     card, converted = convert(path.read_bytes(), config)
     engines = [CpuEngine(converted, "fp32", card.reach)]
     for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
-        engines.append(GpuEngine(load_network(path.read_bytes(), config), device, "fp32"))
+        engines.append(GpuEngine(load_network(path.read_bytes(), config), device, "fp32", suppresses=True))
     yolo = ultralytics.YOLO(path)
     for picture in PICTURES:
         (result,) = yolo.predict(picture[..., ::-1], conf=0.05, device="cpu", verbose=False)

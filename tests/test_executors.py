@@ -89,6 +89,14 @@ def test_a_stopped_run_leaves_no_process_and_resumes(casereel, video, expected, 
     assert everything(casereel) == expected
 
 
+def test_spare_cores_share_a_chunks_frames_and_change_nothing(new_store, tmp_path):
+    short, stores = act(tmp_path / "short.mp4", [("hook", 1), (None, 1)]), [new_store("one"), new_store("three")]
+    for store, workers in zip(stores, (1, 3), strict=True):
+        store.run(short, "--every-frame", "--workers", workers)
+    assert everything(stores[0]) == everything(stores[1])
+    assert stores[1].bouts("short") == ["hook", "unlabelled"]
+
+
 def test_a_killed_worker_is_replaced(casereel, video, expected):
     process = start(casereel, video, "--workers", 1)
     (worker,) = [one for one in after_first_chunk(casereel, process) if "--multiprocessing-fork" in one.cmdline()]

@@ -1,7 +1,8 @@
-"""The CPU engine: OpenVINO on one thread. Workers, not threads, fill the cores."""
+"""The CPU engine: OpenVINO. Each caller's picture stays on one thread, so its boxes do not depend on the cores."""
 
 import io
 import platform
+import threading
 import zipfile
 from functools import cache, lru_cache
 
@@ -48,8 +49,7 @@ class CpuEngine:
             "INFERENCE_NUM_THREADS": 1,
             "ENABLE_CPU_PINNING": False,  # or every worker would pin itself to the first core
         }
-        # Compiling takes as long as a short chunk, and a worker of the service takes turns between cases.
-        self._request = lru_cache(_KEPT_SHAPES * len(self._parts))(self._compile)
+        self._own = threading.local()
 
     def candidates(self, canvas: Picture, min_logit: float) -> list[Candidates]:
         outputs = self._run(0, canvas)
@@ -82,7 +82,10 @@ class CpuEngine:
 
     def _run(self, part: int, values: Picture | Singles) -> list[Singles]:
         """The outputs are views, good until this part runs again."""
-        request = self._request(part, values.shape)
+        if not hasattr(self._own, "request"):
+            # Compiling takes as long as a short chunk, and a worker of the service takes turns between cases.
+            self._own.request = lru_cache(_KEPT_SHAPES * len(self._parts))(self._compile)
+        request = self._own.request(part, values.shape)
         request.get_input_tensor().data[0] = values
         return [output[0] for output in request.infer(share_outputs=True).to_tuple()]
 

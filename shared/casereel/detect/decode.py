@@ -13,7 +13,7 @@ from casereel.schema import defaults
 from casereel.schema.boxes import Boxes, Ints, Picture, Singles
 
 # Ultralytics' defaults.
-_OVERLAP = 0.7
+OVERLAP = 0.7
 _MAX_BOXES = 300
 
 KEPT_LOGIT = float(np.log(defaults.KEPT_CONFIDENCE / (1 - defaults.KEPT_CONFIDENCE)))
@@ -57,7 +57,7 @@ class Detector:
         if self.card.suppresses and len(keep) > 1:
             xywh = np.hstack([found.xyxy[:, :2], found.xyxy[:, 2:] - found.xyxy[:, :2]])
             survivors = cv2.dnn.NMSBoxesBatched(
-                xywh.tolist(), found.confidence.tolist(), found.class_index.tolist(), 0, _OVERLAP
+                xywh.tolist(), found.confidence.tolist(), found.class_index.tolist(), 0, OVERLAP
             )
             keep = keep[np.isin(keep, survivors)]
         keep = keep[:_MAX_BOXES]

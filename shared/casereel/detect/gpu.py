@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from casereel.detect.card import ModelCard
 from casereel.detect.decode import KEPT_LOGIT, Candidates
 from casereel.detect.network import Network
 from casereel.schema.boxes import Picture
@@ -25,11 +26,11 @@ type _Request = tuple[Picture, float, Future[list[Candidates]]]
 
 
 class GpuEngine:
-    def __init__(self, network: Network, device: str, precision: str) -> None:
+    def __init__(self, network: Network, device: str, precision: str, *, suppresses: bool = False) -> None:
         torch.backends.cudnn.allow_tf32 = False  # FP32 means FP32
         modules = nn.ModuleList([network.trunk, *network.geometry]).to(device, _TYPES[precision])
         modules.to(memory_format=torch.channels_last)
-        self._batch_for = lru_cache(2)(partial(_Batch, modules, len(network.card.classes)))
+        self._batch_for = lru_cache(2)(partial(_Batch, modules, network.card, suppresses and network.card.suppresses))
         self._size = BATCH
         self._waiting: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._device_thread = ThreadPoolExecutor(1)
@@ -82,17 +83,24 @@ class GpuEngine:
 class _Batch:
     """Buffers for canvases of one shape, and the network's pass over them."""
 
-    def __init__(self, modules: nn.ModuleList, class_count: int, size: int, shape: tuple[int, ...]) -> None:
-        self._class_count = class_count
+    def __init__(
+        self, modules: nn.ModuleList, card: ModelCard, suppresses: bool, size: int, shape: tuple[int, ...]
+    ) -> None:
+        self._card, self._class_count, self._suppresses = card, len(card.classes), suppresses
         weight = next(modules.parameters())
         self._staged = torch.zeros((size, *shape), dtype=torch.uint8, pin_memory=weight.is_cuda)
-        forward = partial(_forward, modules, class_count, self._staged)
+        forward = partial(_forward, modules, self._class_count, self._staged)
         self._forward = _recorded(forward) if weight.is_cuda else forward
 
     def infer(self, canvases: Sequence[Picture], min_logit: float) -> list[list[Candidates]]:
         np.stack(canvases, out=self._staged.numpy()[: len(canvases)])
         best, rows = self._forward()
-        hits = rows[: len(canvases)][best[: len(canvases)] > min_logit].cpu().numpy()
+        rows = rows[: len(canvases)][best[: len(canvases)] > min_logit]
+        if self._suppresses and min_logit > -np.inf:  # a trial asks for every cell
+            from casereel.detect.suppress import survivors  # torchvision is slow to load
+
+            rows = survivors(rows, self._card)
+        hits = rows.cpu().numpy()
         found: list[list[Candidates]] = [[] for _ in canvases]
         starts = np.flatnonzero(np.diff(hits[:, :2], axis=0, prepend=-1).any(axis=1))
         for own in np.split(hits, starts)[1:]:

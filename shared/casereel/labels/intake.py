@@ -12,6 +12,7 @@ from itertools import batched
 from typing import Any
 
 from casereel.cases import catalog, register
+from casereel.cases.indexes import index_of
 from casereel.labels import answers, sets, stills, videos
 from casereel.labels.answers import Arrival, Options
 from casereel.labels.dataset import Dataset, Image, Video
@@ -127,7 +128,7 @@ def _frames(
     if not any(image.shapes for image in images):
         return
     recording = videos.recording_of(store, video, options.case, dataset.origin)
-    index, file = videos.index_of(store, recording["id"]), register.last_seen(store, recording)
+    index, file = index_of(store.objects, recording["id"]), register.last_seen(store, recording)
     if (last := max(image.frame or 0 for image in images)) >= len(index):
         raise CasereelError(f"{dataset.origin}: it labels frame {last}, and {recording['name']} has {len(index)}.")
     taken = videos.vouched_for(images, index, options.interval_s)
@@ -188,7 +189,7 @@ def _home(store: Store, case: str) -> tuple[str, Callable[[int | None], dict[str
     """The folder of a case's stills, and the columns that place a frame in it."""
     row = store.row("SELECT key FROM cases WHERE case_id = ?", require_name(case, "case"))
     if row and len(members := catalog.members(store, row["key"])) == 1 and members[0]["width"]:
-        recording, starts_s = members[0]["id"], videos.index_of(store, members[0]["id"]).start_s
+        recording, starts_s = members[0]["id"], index_of(store.objects, members[0]["id"]).start_s
 
         def place(frame: int | None) -> dict[str, Any]:
             time_s = float(starts_s[frame]) if frame is not None and frame < len(starts_s) else None

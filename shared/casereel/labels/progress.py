@@ -37,22 +37,11 @@ def cases(labels: LabelSet) -> list[dict[str, Any]]:
     by_case: dict[str, list[Frame]] = {}
     for frame in labels.frames:
         by_case.setdefault(frame.image.case or "", []).append(frame)
-    return [
-        dict(
-            zip(
-                CASE,
-                (
-                    name,
-                    len(own),
-                    sum(one.is_test for one in own),
-                    labels.held_out.get(name),
-                    any(one.recording for one in own),
-                ),
-                strict=True,
-            )
-        )
-        for name, own in sorted(by_case.items())
-    ]
+    rows = []
+    for name, own in sorted(by_case.items()):
+        tests, has_video = sum(one.is_test for one in own), any(one.recording for one in own)
+        rows.append(dict(zip(CASE, (name, len(own), tests, labels.held_out.get(name), has_video), strict=True)))
+    return rows
 
 
 def history(store: Store, name: str) -> list[dict[str, Any]]:

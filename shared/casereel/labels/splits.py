@@ -22,10 +22,7 @@ class Split:
 def split(labels: LabelSet, *, keypoints: bool, seed: int = 0, share: float | None = None) -> Split:
     """Without a `share`, frames are set aside for validation only if there is no test frame to score on."""
     ready = labels.ready(keypoints=keypoints)
-    test, rest = (
-        [own for own in ready if own.is_test],
-        [own for own in ready if not own.is_test],
-    )
+    test, rest = [own for own in ready if own.is_test], [own for own in ready if not own.is_test]
     share = (0 if test else defaults.HELD_OUT_SHARE) if share is None else share
     aside = set_aside([frame.image for frame in rest], share, seed)
     train, validation = ([own for own, flag in zip(rest, aside, strict=True) if flag == side] for side in (False, True))

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from casereel.cases.files import AnyFile
+from casereel.cases.indexes import index_of
 from casereel.labels.formats.tree import picture_size
 from casereel.labels.likeness import THUMBNAIL
 from casereel.schema.boxes import Picture
 from casereel.schema.errors import CasereelError
 from casereel.store import keys
 from casereel.store.objects import Objects
-from casereel.video.index import VideoIndex
 from casereel.video.reader import Reader
 
 
@@ -62,6 +62,6 @@ def keep(objects: Objects, recording_id: str, file: AnyFile, frames: Sequence[in
 def _pictures(
     objects: Objects, recording_id: str, file: AnyFile, frames: Sequence[int]
 ) -> Iterator[tuple[int, Picture]]:
-    index = VideoIndex.from_bytes(objects.get(keys.index(recording_id)))
+    index = index_of(objects, recording_id)
     with file.reading(), closing(Reader(file.path, index, (index.display.width, index.display.height))) as reader:
         yield from reader.pictures(sorted(frames))

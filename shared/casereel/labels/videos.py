@@ -5,16 +5,12 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from casereel.cases import catalog, register
+from casereel.cases.indexes import index_of
 from casereel.labels.dataset import Image, Video
 from casereel.schema.errors import CasereelError
-from casereel.store import keys
 from casereel.store.store import Store
 from casereel.video.container import open_recording
 from casereel.video.index import VideoIndex
-
-
-def index_of(store: Store, recording_id: str) -> VideoIndex:
-    return VideoIndex.from_bytes(store.objects.get(keys.index(recording_id)))
 
 
 def recording_of(store: Store, video: Video, case: str | None, origin: str) -> sqlite3.Row:
@@ -28,7 +24,9 @@ def recording_of(store: Store, video: Video, case: str | None, origin: str) -> s
         )
     found = [row for row in known if row["name"].casefold() == source.casefold()]
     if case and not found:
-        ending = [row for row in known if 0 <= len(index_of(store, row["id"])) - 1 - video.last_frame < video.step]
+        ending = [
+            row for row in known if 0 <= len(index_of(store.objects, row["id"])) - 1 - video.last_frame < video.step
+        ]
         found = ending or ([] if source else known)
     if len(found) != 1:
         what = f"it labels {source or 'a video that it does not name'}"
@@ -37,7 +35,7 @@ def recording_of(store: Store, video: Video, case: str | None, origin: str) -> s
         if case:
             raise CasereelError(f"{origin}: {what}, and no recording of {case} has that name or length.")
         raise CasereelError(f"{origin}: {what}, which is not in the store. Use `casereel add`, or give --case.")
-    if video.last_frame >= (count := len(index_of(store, found[0]["id"]))):
+    if video.last_frame >= (count := len(index_of(store.objects, found[0]["id"]))):
         raise CasereelError(
             f"{origin}: it is for another video. It runs to frame {video.last_frame}, "
             f"and {found[0]['name']} has {count}."
@@ -49,7 +47,7 @@ def displayed(
     store: Store, recording: sqlite3.Row, images: Sequence[Image], origin: str, *, as_stored: bool
 ) -> list[Image]:
     """CVAT shows stored pixels, and some versions do not turn them upright. None shows a mirrored video mirrored."""
-    index = index_of(store, recording["id"])
+    index = index_of(store.objects, recording["id"])
     display, size = index.display, (images[0].width, images[0].height)
     with open_recording(register.last_seen(store, recording).path) as container:
         codec = container.streams.video[

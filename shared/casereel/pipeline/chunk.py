@@ -1,7 +1,7 @@
 """The chunk task: decode once, and write an object for each missing part. A local pool and Ray both run this."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -21,17 +21,27 @@ class _FrameLost(Exception):
 
 
 def detect_chunks(chunks: Sequence[Chunk], threads: int) -> None:
-    """On a CPU a task is one chunk. A GPU takes many, whose decoding threads fill its batches."""
-    for _ in (_decoders(threads).map if threads > 1 else map)(_compute, chunks):
+    """On a CPU a task is one chunk. A GPU takes many, whose decoding threads fill its batches.
+
+    A chunk that is alone shares its frames among the threads, if every frame is inferred.
+    """
+    if len(chunks) == 1:
+        _compute(chunks[0], threads)
+    else:
+        _each(_compute, chunks, threads)
+
+
+def _each[T](work: Callable[[T], object], items: Iterable[T], threads: int) -> None:
+    for _ in _pool(threads).map(work, items, buffersize=4 * threads) if threads > 1 else map(work, items):
         pass
 
 
 @cache
-def _decoders(threads: int) -> ThreadPoolExecutor:
+def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def _compute(chunk: Chunk) -> None:
+def _compute(chunk: Chunk, threads: int = 1) -> None:
     objects, frames = chunk.source.objects, range(chunk.first, chunk.stop)
     method = chunk.method if chunk.method and not objects.exists(chunk.key) else None
     extractor = chunk.extractor if chunk.extractor and not objects.exists(chunk.features_key) else None
@@ -44,7 +54,7 @@ def _compute(chunk: Chunk) -> None:
         if method:
             detector = worker.detector(objects, method, footage.letterbox)
             with footage.reader.also(wanted, worker.BACKBONE_SIZE) as pictures:
-                result = _detect(footage.reader, detector, plan, frames, every_frame=method.every_frame)
+                result = _detect(footage.reader, detector, plan, frames, threads, every_frame=method.every_frame)
         else:
             pictures = dict(footage.reader.pictures(wanted))
     if method:
@@ -56,13 +66,13 @@ def _compute(chunk: Chunk) -> None:
 
 
 def _detect(
-    reader: Reader, detector: Detector, plan: sampling.Plan, frames: range, *, every_frame: bool
+    reader: Reader, detector: Detector, plan: sampling.Plan, frames: range, threads: int, *, every_frame: bool
 ) -> ChunkResult:
     started, observer = time.perf_counter(), Observer(detector, plan)
     try:
-        lost = _all(reader, observer, frames) if every_frame else _some(reader, observer, plan)
+        lost = _all(reader, observer, frames, threads) if every_frame else _some(reader, observer, plan)
     except _FrameLost:  # only decoding them all tells which of its neighbours are lost too
-        lost = _all(reader, observer := Observer(detector, plan), frames)
+        lost = _all(reader, observer := Observer(detector, plan), frames, threads)
     return ChunkResult(
         found={number: observer.found[number] for number in frames if number in observer.found},
         described=observer.described(frames),
@@ -72,10 +82,9 @@ def _detect(
     )
 
 
-def _all(reader: Reader, observer: Observer, frames: range) -> list[int]:
+def _all(reader: Reader, observer: Observer, frames: range, threads: int) -> list[int]:
     """Returns the frames that are lost."""
-    for number, picture in reader.pictures(frames):
-        observer.look(number, picture)
+    _each(lambda own: observer.look(*own), reader.pictures(frames), threads)
     return [number for number in frames if number not in observer.found]
 
 

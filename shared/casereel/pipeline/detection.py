@@ -51,7 +51,8 @@ def detect(store: Store, jobs: Sequence[Job], executor: Executor, listener: List
     for gpu in (True, False):
         own = [job for job in jobs if job.uses_torch == gpu and job.todo_s]
         threads = threads_for(executor, gpu=gpu and bool(own))
-        for (job, chunks), outcome in executor.stream(_tasks(own, threads), gpu=gpu):
+        size, threads = (4 * threads, threads) if gpu else (1, executor.cores_each(sum(len(job.todo_s) for job in own)))
+        for (job, chunks), outcome in executor.stream(_tasks(own, size, threads), gpu=gpu):
             if job.error:
                 continue
             if isinstance(outcome, CasereelError):
@@ -84,9 +85,9 @@ def _plan(store: Store, job: Job) -> None:
             job.todo_s[chunk] = float(index.end_s[stop - 1] - index.start_s[first])
 
 
-def _tasks(jobs: Sequence[Job], threads: int) -> Iterator[tuple[tuple[Job, Sequence[Chunk]], Task[None]]]:
+def _tasks(jobs: Sequence[Job], size: int, threads: int) -> Iterator[tuple[tuple[Job, Sequence[Chunk]], Task[None]]]:
     for job in jobs:
-        for chunks in batched(list(job.todo_s), 1 if threads == 1 else 4 * threads, strict=False):
+        for chunks in batched(list(job.todo_s), size, strict=False):
             if not job.error:
                 yield (job, chunks), remote("casereel.pipeline.chunk", "detect_chunks", chunks, threads)
 

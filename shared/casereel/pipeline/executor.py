@@ -33,6 +33,10 @@ class Executor(ABC):
     def gpu_decoders(self) -> int:
         """How many cores can feed each worker of a GPU. 0 if there is none."""
 
+    def cores_each(self, task_count: int) -> int:
+        """How many cores each of so many tasks can have to itself."""
+        return 1
+
     @abstractmethod
     def close(self) -> None:
         """Stop at once. Tasks in flight are lost."""

@@ -36,6 +36,9 @@ class LocalPool(Executor):
     def gpu_decoders(self) -> int:
         return max(self.cores // nvidia.workers_per_card(), 1) if nvidia.first_card() else 0
 
+    def cores_each(self, task_count: int) -> int:
+        return max(self.cores // max(task_count, 1), 1)
+
     def close(self) -> None:
         with self._starting:
             self._closed = True

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from casereel.cases import register
 from casereel.cases.files import AnyFile
-from casereel.store import keys
+from casereel.cases.indexes import index_of
 from casereel.store.objects import Objects
 from casereel.store.store import Store
 from casereel.video.index import VideoIndex
@@ -23,4 +23,4 @@ class Source:
         return cls(objects=store.objects, recording_id=recording["id"], file=register.last_seen(store, recording))
 
     def load_index(self) -> VideoIndex:
-        return VideoIndex.from_bytes(self.objects.get(keys.index(self.recording_id)))
+        return index_of(self.objects, self.recording_id)

@@ -135,7 +135,7 @@ def _engine(objects: Objects, model_id: str, backend: Backend) -> Engine:
         if backend.device != "cpu":
             usable_gpu()
         network = load_network(objects.get(keys.checkpoint(model_id)), "the model")
-        return GpuEngine(network, backend.device, backend.precision)
+        return GpuEngine(network, backend.device, backend.precision, suppresses=backend.engine == "nvdec")
 
     from casereel.detect.cpu import CpuEngine
 

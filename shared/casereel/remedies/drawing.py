@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from casereel.cases import catalog, register
+from casereel.cases.indexes import index_of
 from casereel.labels import sets
 from casereel.labels.choosing import drawn
 from casereel.pipeline import viewing
@@ -191,14 +192,12 @@ def _grid(store: Store, case: Row, is_training: bool) -> _Grid:
 
 def _kept(store: Store, picks: Sequence[_Pick], executor: Executor, listener: Listener) -> Iterator[dict[str, Any]]:
     """Clean frames need no sorting: the detector's word stands for a person's."""
-    from casereel.labels.videos import index_of
-
     by_member = defaultdict[Row, list[_Pick]](list)
     for pick in picks:
         by_member[pick.member].append(pick)
     tasks = []
     for member, own_picks in by_member.items():
-        starts_s = index_of(store, member["id"]).start_s
+        starts_s = index_of(store.objects, member["id"]).start_s
         rows: dict[int, dict[str, Any]] = {
             int(starts_s.searchsorted(own.time_s - 1e-4)): {
                 "time_s": own.time_s,

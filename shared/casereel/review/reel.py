@@ -11,10 +11,9 @@ import numpy as np
 
 from casereel.cases import catalog, register
 from casereel.cases.files import AnyFile
+from casereel.cases.indexes import index_of
 from casereel.schema.boxes import Floats, Picture
 from casereel.schema.errors import NotFound, UsageError, clock_text
-from casereel.store import keys
-from casereel.store.objects import Objects
 from casereel.store.store import Store
 from casereel.video.container import open_recording
 from casereel.video.index import VideoIndex
@@ -22,6 +21,7 @@ from casereel.video.reader import Reader
 
 _SLOWEST_RATE, _FASTEST_RATE = 10, 60
 _EARLY_S = 0.001  # times are rounded, so a frame counts from this long before its own
+_index = lru_cache(32)(index_of)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,11 +111,6 @@ def _pictures(part: Part, times_s: Floats, size: tuple[int, int]) -> Iterator[Pi
                 last, picture = number, reader.picture(number)
             shown = black if lost or picture is None else picture
             yield cv2.copyMakeBorder(shown, 0, size[1] - own[1], 0, size[0] - own[0], cv2.BORDER_CONSTANT)  # type: ignore[misc]
-
-
-@lru_cache(32)
-def _index(objects: Objects, recording_id: str) -> VideoIndex:
-    return VideoIndex.from_bytes(objects.get(keys.index(recording_id)))
 
 
 @lru_cache(256)

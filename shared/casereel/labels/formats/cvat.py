@@ -14,6 +14,7 @@ from casereel.schema import defaults
 
 SKELETON_SUFFIX = " keypoints"  # a label is a rectangle or a skeleton, so a class with both needs two
 SKIP_TAG = "skip this frame"
+_SIDES = ("width", "height")
 
 
 @dataclass(kw_only=True)
@@ -183,9 +184,6 @@ def _task(element: Element, meta: Element) -> _Task:
     video = Video(task=element.findtext("name") or "task", source=source, last_frame=last, step=frames.step)
     is_video = element.findtext("mode", "interpolation" if size else "") == "interpolation"
     return _Task(video=video if is_video else None, frames=frames, size=size, subset=element.findtext("subset") or None)
-
-
-_SIDES = ("width", "height")
 
 
 def _edges(label: Element, points: list[str]) -> list[list[str]]:
