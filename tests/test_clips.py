@@ -52,6 +52,24 @@ def test_a_clip_has_each_frame_once_and_blanks_what_is_asked(casereel, tmp_path)
     assert not (tmp_path / "x.mp4").exists()
 
 
+@pytest.mark.parametrize("matrices", [(1, 2), (2, 1), (9, 1)], ids=["BT.709 first", "untagged first", "BT.2020 first"])
+def test_colours_are_kept_across_matrices_with_and_without_edits(bare, tmp_path, matrices):
+    (card := tmp_path / "card").mkdir()
+    colour = 200, 40, 60
+    for name, matrix in zip(("GH010042.MP4", "GH020042.MP4"), matrices, strict=True):
+        frame = av.VideoFrame.from_ndarray(np.full((96, 160, 3), colour, np.uint8), "rgb24")
+        with av.open(card / name, "w") as container:
+            stream = container.add_stream("libx264", 25, width=160, height=96)
+            stream.codec_context.colorspace = matrix
+            frame = frame.reformat(format="yuv420p", dst_colorspace=5 if matrix == 2 else matrix, dst_color_range=1)
+            frame.colorspace = matrix
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    bare.here("add", card)
+    for edits in ([], ["--mask", "0,0,8,8"]):
+        shown = [picture[48, 80].tolist() for picture in pictures(clip(bare, "GH010042", *edits))]
+        assert shown == [pytest.approx(colour, abs=6)] * 2  # a wrong matrix is 14 levels out
+
+
 def test_a_bout_a_swap_and_the_overlay(casereel, tmp_path):
     casereel.run(act(tmp_path / "op.mp4", [("hook", 7), ("scissors", 2)]))
     assert len(pictures(clip(casereel, "op", "--swap", 1))) == pytest.approx(175, abs=4)

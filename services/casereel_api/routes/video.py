@@ -115,7 +115,6 @@ def get_video(
 def get_stream(case_id: str, who: Reviewer, service: Shared, wanted: Annotated[Stretch, Query()]) -> StreamingResponse:
     """A stretch of the case as fragmented H.264, sent as it is made. Its first frame is the one shown at `start_s`."""
     from casereel.review.reel import Reel
-    from casereel.video.encode import encode
 
     key = catalog.case_named(service.store, case_id)["key"]
     reel = Reel.of(service.store, key)
@@ -124,7 +123,7 @@ def get_stream(case_id: str, who: Reviewer, service: Shared, wanted: Annotated[S
 
     def chunks() -> Generator[bytes]:
         with _turn(service):
-            yield from encode(reel.pictures(times_s, size), size, reel.rate)
+            yield from reel.encoded(times_s, size)
 
     return _Live(chunks())
 

@@ -2,8 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
 from itertools import batched
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from casereel.schema.spans import Span
 from casereel.schema.workflow import Layer, Phasing
 from casereel.store import audit
 from casereel.store.store import Store
-from casereel.video.encode import encode
 
 _FONT = cv2.FontFace("sans")
 
@@ -53,23 +51,18 @@ def _write(store: Store, case: sqlite3.Row, cut: Cut, out: Path, advance: Callab
     boxes = _held_boxes(Looks(store, _run(case)), times_s) if cut.overlay else iter(list, None)
     colours = timelines.colours(store)
 
-    def edited(source: Iterator[Picture]) -> Iterator[Picture]:
-        for time_s, picture, own in zip(times_s.tolist(), source, boxes, strict=False):
-            for region in masks:
-                picture[region] = 0
-            if any(one.low - step_s + 0.001 < time_s < one.high + step_s - 0.001 for one in blanks):
-                picture[:] = 0
-            elif own:
-                display = next(part for part in reel.parts[::-1] if part.offset_s <= time_s + 0.001).index.display
-                _draw(picture, own, fitted(display.width, display.height, size)[0] / display.width, colours)
-            advance(1 / len(times_s))
-            yield picture
+    def edit(time_s: float, picture: Picture) -> None:
+        own = next(boxes)
+        for region in masks:
+            picture[region] = 0
+        if any(one.low - step_s + 0.001 < time_s < one.high + step_s - 0.001 for one in blanks):
+            picture[:] = 0
+        elif own:
+            display = next(part for part in reel.parts[::-1] if part.offset_s <= time_s + 0.001).index.display
+            _draw(picture, own, fitted(display.width, display.height, size)[0] / display.width, colours)
 
-    def pictures() -> Generator[Picture]:
-        with closing(reel.pictures(times_s, size)) as source:
-            yield from edited(source)
-
-    list(encode(pictures(), size, reel.rate, out))
+    is_edited = masks or blanks or cut.overlay
+    list(reel.encoded(times_s, size, out, edit=edit if is_edited else None, advance=lambda: advance(1 / len(times_s))))
     return Span(span.low, float(times_s[-1]) + step_s)
 
 

@@ -1,10 +1,12 @@
 """A case's video on the case's clock, across its recordings."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from pathlib import Path
+from typing import cast
 
 import cv2
 import numpy as np
@@ -16,7 +18,9 @@ from casereel.schema.boxes import Floats, Picture
 from casereel.schema.errors import NotFound, UsageError, clock_text
 from casereel.store.store import Store
 from casereel.video.container import open_recording
+from casereel.video.encode import encode
 from casereel.video.index import VideoIndex
+from casereel.video.picture import BT601, BT709, Painter, Relay, luma_weights
 from casereel.video.reader import Reader
 
 _SLOWEST_RATE, _FASTEST_RATE = 10, 60
@@ -81,12 +85,30 @@ class Reel:
         count = max(round((min(end_s, self.duration_s) - start_s) * self.rate), 1)
         return start_s + np.arange(count) / float(self.rate)
 
-    def pictures(self, times_s: Floats, size: tuple[int, int]) -> Generator[Picture]:
-        """What a player shows at each time, to be drawn on. Lost time is black. One thread must read and close it."""
+    def encoded(
+        self,
+        times_s: Floats,
+        size: tuple[int, int],
+        out: Path | None = None,
+        *,
+        edit: Callable[[float, Picture], None] | None = None,
+        advance: Callable[[], None] = lambda: None,
+    ) -> Generator[bytes]:
+        """What a player shows at each time, as `encode` gives it. Lost time is black. `edit` draws on RGB pictures."""
+        matrix = BT601 if luma_weights(self.parts[0].index.display) == BT601 else BT709
         ends = times_s.searchsorted([part.offset_s - _EARLY_S for part in self.parts[1:]])
-        for part, own_s in zip(self.parts, np.split(times_s, ends), strict=True):
-            if len(own_s):
-                yield from _pictures(part, own_s - part.offset_s + _EARLY_S, size)
+
+        def pictures() -> Generator[Picture]:
+            for part, own_s in zip(self.parts, np.split(times_s, ends), strict=True):
+                is_relayed = not edit and luma_weights(part.index.display) == matrix
+                with closing(_pictures(part, own_s - part.offset_s + _EARLY_S, size, is_relayed=is_relayed)) as source:
+                    for time_s, picture in zip(own_s.tolist(), source, strict=False):
+                        if edit:
+                            edit(time_s, picture)
+                        advance()
+                        yield picture
+
+        return encode(pictures(), size, self.rate, out, is_bt601=matrix == BT601)
 
 
 def fitted(width: int, height: int, size: tuple[int, int]) -> tuple[int, int]:
@@ -96,13 +118,14 @@ def fitted(width: int, height: int, size: tuple[int, int]) -> tuple[int, int]:
     return size if size[0] - own[0] + size[1] - own[1] <= 4 else own
 
 
-def _pictures(part: Part, times_s: Floats, size: tuple[int, int]) -> Iterator[Picture]:
+def _pictures(part: Part, times_s: Floats, size: tuple[int, int], *, is_relayed: bool) -> Generator[Picture]:
     index = part.index
     numbers = (index.start_s.searchsorted(times_s, "right") - 1).clip(0)
     is_lost = (times_s > index.end_s[numbers] + 2 * _EARLY_S) | (times_s < index.start_s[numbers])
     own = fitted(index.display.width, index.display.height, size)
     black = np.zeros((own[1], own[0], 3), np.uint8)
-    with part.file.reading(), closing(Reader(part.file.path, index, own, for_people=True)) as reader:
+    painter = (Relay if is_relayed and own == size else Painter)(index.display, *own, is_exact=False)
+    with part.file.reading(), closing(Reader(part.file.path, index, own, for_people=True, painter=painter)) as reader:
         reader.begin(numbers[~is_lost].tolist(), in_order=True)
         last, picture = -1, None
         for number, lost in zip(numbers.tolist(), is_lost.tolist(), strict=True):
@@ -110,7 +133,8 @@ def _pictures(part: Part, times_s: Floats, size: tuple[int, int]) -> Iterator[Pi
                 reader.release(number)
                 last, picture = number, reader.picture(number)
             shown = black if lost or picture is None else picture
-            yield cv2.copyMakeBorder(shown, 0, size[1] - own[1], 0, size[0] - own[0], cv2.BORDER_CONSTANT)  # type: ignore[misc]
+            margins = 0, size[1] - own[1], 0, size[0] - own[0]
+            yield shown if shown.ndim == 2 else cast(Picture, cv2.copyMakeBorder(shown, *margins, cv2.BORDER_CONSTANT))
 
 
 @lru_cache(256)

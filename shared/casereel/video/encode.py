@@ -9,8 +9,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import cast
 
+import av
 import ffmpeg
 import imageio_ffmpeg
+from av.video.reformatter import VideoReformatter
 
 from casereel.schema.boxes import Picture
 from casereel.schema.errors import CasereelError
@@ -18,13 +20,12 @@ from casereel.schema.errors import CasereelError
 _PLAIN = {
     "format": "mp4",
     "vcodec": "libx264",
-    "vf": "scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,setsar=1,"
-    "setparams=color_primaries=bt709:color_trc=bt709:colorspace=bt709",
     "map_metadata": -1,
     "fflags": "+bitexact",
     "flags:v": "+bitexact",
     "bsf:v": "filter_units=remove_types=6",  # x264 signs its work
 }
+_TAGS = "setsar=1,setparams=range=tv:color_primaries=bt709:color_trc=bt709:colorspace={}"
 _FILE = {"preset": "veryfast", "crf": 21, "movflags": "+faststart"}
 _STREAM = {  # each frame leaves as soon as it is encoded
     "preset": "ultrafast",
@@ -37,11 +38,30 @@ _STREAM = {  # each frame leaves as soon as it is encoded
 
 
 def encode(
-    pictures: Generator[Picture], size: tuple[int, int], rate: Fraction, out: Path | None = None
+    pictures: Generator[Picture],
+    size: tuple[int, int],
+    rate: Fraction,
+    out: Path | None = None,
+    *,
+    is_bt601: bool = False,
 ) -> Generator[bytes]:
-    """Into the file `out` as it is iterated, or else as a fragmented stream. Closing it stops the work."""
-    source = ffmpeg.input("pipe:", format="rawvideo", pix_fmt="rgb24", s="{}x{}".format(*size), r=rate, probesize=32)
-    job = source.output(f"file:{out}" if out else "pipe:", **_PLAIN, **(_FILE if out else _STREAM))
+    """Into the file `out` as it is iterated, or else as a fragmented stream. Closing it stops the work.
+
+    Pictures are RGB or, from a `Relay`, YUV in the output's own matrix: BT.709, unless `is_bt601`.
+    """
+    reformatter, (matrix, tag) = VideoReformatter(), ("ITU601", "smpte170m") if is_bt601 else ("ITU709", "bt709")
+
+    def planar(picture: Picture) -> Picture:
+        if picture.ndim == 2:
+            return picture
+        frame = av.VideoFrame.from_numpy_buffer(picture, "rgb24")
+        converted = reformatter.reformat(frame, format="yuv420p", dst_colorspace=matrix, dst_color_range="MPEG")
+        return cast(Picture, converted.to_ndarray())
+
+    source = ffmpeg.input("pipe:", format="rawvideo", pix_fmt="yuv420p", s="{}x{}".format(*size), r=rate, probesize=32)
+    job = source.output(
+        f"file:{out}" if out else "pipe:", vf=_TAGS.format(tag), **_PLAIN, **(_FILE if out else _STREAM)
+    )
     process: subprocess.Popen[bytes] = job.global_args("-loglevel", "fatal", "-nostdin").run_async(
         imageio_ffmpeg.get_ffmpeg_exe(), pipe_stdin=True, pipe_stdout=True, pipe_stderr=True, overwrite_output=True
     )
@@ -51,7 +71,7 @@ def encode(
         try:
             with suppress(BrokenPipeError), closing(pictures), cast(io.BufferedWriter, process.stdin) as pipe:
                 for picture in pictures:
-                    pipe.write(picture.data)
+                    pipe.write(planar(picture).data)
                     pipe.flush()
         except BaseException as error:
             failures.append(error)

@@ -16,8 +16,8 @@ from casereel.video.index import Display
 HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 # Red's and blue's share of luma, by H.273's matrix number. Untagged video is BT.601, as for FFmpeg, OpenCV and CVAT,
 # which made the pictures that the model was trained on.
-_BT601 = (0.299, 0.114)
-_LUMA_WEIGHTS = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
+BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)
+_LUMA_WEIGHTS = {1: BT709, 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 
 
 def display_of(frame: av.VideoFrame, stream: VideoStream) -> Display:
@@ -89,6 +89,26 @@ class Painter:
         ).to_ndarray()
 
 
+class Relay(Painter):
+    """For an encoder: ordinary frames stay in planar YUV, as one 2-dimensional array. Others become RGB as usual."""
+
+    def paint(self, frame: av.VideoFrame) -> Picture:
+        display = self._display
+        is_special = display.transpose or display.flip_x or display.flip_y or display.color_trc in HDR_TRANSFERS
+        if (
+            is_special
+            or display.color_range == ColorRange.JPEG
+            or frame.interlaced_frame
+            or frame.format.name != "yuv420p"
+        ):
+            return super().paint(frame)
+        return cast(Picture, self._reformatter.reformat(frame, *self._size, threads=1).to_ndarray())
+
+
+def luma_weights(display: Display) -> tuple[float, float]:
+    return _LUMA_WEIGHTS.get(display.colorspace, BT601)
+
+
 def _rows_read(frame: av.VideoFrame, height: int) -> av.VideoFrame:
     """Bilinear scaling by a whole factor reads only the middle of each run of rows, so no others need converting."""
     factor, rest = divmod(frame.height, height)
@@ -110,7 +130,7 @@ def _samples(plane: av.video.plane.VideoPlane, bits: int) -> NDArray[Any]:
 @cache
 def rgb_matrix(display: Display, bits: int) -> Floats:
     """The affine map from stored Y, U and V to 8-bit R, G and B."""
-    (red, blue), full_range = _LUMA_WEIGHTS.get(display.colorspace, _BT601), display.color_range == ColorRange.JPEG
+    (red, blue), full_range = luma_weights(display), display.color_range == ColorRange.JPEG
     to_yuv = np.array([[red, 1 - red - blue, blue]] * 3)
     to_yuv[1] = (np.array([0, 0, 1]) - to_yuv[0]) / (2 - 2 * blue)
     to_yuv[2] = (np.array([1, 0, 0]) - to_yuv[0]) / (2 - 2 * red)
