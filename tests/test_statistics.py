@@ -121,6 +121,8 @@ def test_learning_curves_and_standing(study, frame):
     assert [point["cusum"] for point in curve["points"]] == pytest.approx(list(cusum), abs=1e-6)
     assert (curve["peak"], curve["points"][9]["case_id"]) == (cusum.abs().argmax() + 1, "10")
     assert [curve["trend_r"], curve["trend_p"]] == pytest.approx(list(stats.spearmanr(range(16), frame.duration_s)))
+    with pytest.raises(UsageError, match="holds dates"):
+        study.here("stats", "learning", "date")
     (worst,) = ask(study, "stats", "standing", "--case", "1")
     assert (worst["idle_pct_percentile"], worst["cases"]) == (100, 16)
     assert worst["idle_pct_median"] == pytest.approx(frame.unlabelled_pct.median())

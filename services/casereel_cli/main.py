@@ -17,8 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # imports and rows of the catalog are no garbage, and looking for it costs a tenth
     arguments = parser().parse_args(argv)
     _prepare_process()
+    module, function = arguments.command.split(".")
     try:
-        module, function = arguments.command.split(".")
         status: int = getattr(import_module(f"casereel_cli.{module}"), function)(arguments)
         sys.stdout.flush()
     except CasereelError as error:
@@ -28,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("The command holds text that is not valid in this terminal's encoding.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Stopped. What was finished is kept, and the same command resumes.", file=sys.stderr)
+        resumes = " What was finished is kept, and the same command resumes." * (module != "doctor")
+        print(f"Stopped.{resumes}", file=sys.stderr)
         return 130
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try to flush it again

@@ -25,7 +25,7 @@ def answer(arguments: Namespace) -> int:
 
         question = QUESTIONS[arguments.question]
         with store_of(arguments) as store:
-            found = question.ask(store, Ledger().current(store), checked(question.options, options))
+            found = question.ask(Ledger().current(store), checked(question.options, options))
         found["items"] = [item.model_dump(mode="json") for item in found["items"]]
     items = found["items"]
     _tell(**found)

@@ -73,7 +73,7 @@ def _add_route(name: str, question: Question) -> None:
     def answer(who: Analyst, service: Shared, wanted: Any) -> dict[str, Any]:
         with service.summing if name in _SHORT else nullcontext():
             service.audit_query(who, name, wanted)
-            return question.ask(service.store, service.cases(), wanted)
+            return question.ask(service.cases(), wanted)
 
     answer.__annotations__ = answer.__annotations__ | {"wanted": Annotated[question.options, Query()]}
     shape = Items[question.item]  # type: ignore[name-defined]

@@ -123,11 +123,11 @@ def cohort_page(request: Request, who: Anyone, service: Shared) -> Response:
             if len(found["sections"]) == 1:
                 found |= {"x": cases.variable(question.x)[rows], "y": cases.variable(question.y)[rows]}
         if asked.get("a") and asked.get("b"):
-            found["comparisons"] = paired.compare(store, cases, _asked(request, paired.Pairing))
+            found["comparisons"] = paired.compare(cases, _asked(request, paired.Pairing))
     except UsageError as error:
         found["problem"] = str(error)
     numbers = [name for name, column in cases.sheet.items() if column.kind != "VARCHAR"]
-    variables = [*cases.measures, *(f"{name}.active_s" for name in cases.classes), *cases.phases, *numbers]
+    variables = [*cases.measures, *(f"{name}.active_s" for name in cases.classes.names), *cases.phases, *numbers]
     request_body = found["wanted"].model_dump(mode="json", exclude_defaults=True)
     return _render(
         request,

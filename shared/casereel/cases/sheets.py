@@ -15,7 +15,7 @@ from casereel.cases.files import RECORDING_SUFFIXES
 from casereel.cases.sheet_file import SheetRow
 from casereel.store.store import Store
 
-_SUFFIXES = {*RECORDING_SUFFIXES, ".csv", ".tsv"}
+_SUFFIXES = (*RECORDING_SUFFIXES, ".csv", ".tsv")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,5 +163,4 @@ def _exact(name: str) -> str:
 def _loose(name: str) -> str:
     """Without a folder, an extension, letter case or doubled spaces. `7` is still not `007`."""
     text = " ".join(_exact(name).casefold().split())
-    path = PurePath(text.replace("\\", "/"))
-    return path.stem if path.suffix in _SUFFIXES else text
+    return PurePath(text.replace("\\", "/")).stem if text.endswith(_SUFFIXES) else text

@@ -40,8 +40,8 @@ def correlate(cases: Snapshot, wanted: Correlating) -> list[Correlation]:
     found = []
     for group in groups(cases, wanted):
         rest = [(name, cases.variable(name)[group.rows]) for name in others]
-        present = cases.has_class.take(group.rows, axis=1).any(axis=1) & cases.can_label
-        for x in [cases.classes[row] for row in np.flatnonzero(present)] if wanted.x == EACH else [wanted.x]:
+        present = cases.classes.is_known.take(group.rows, axis=1).any(axis=1) & cases.classes.can_label
+        for x in [cases.classes.names[row] for row in np.flatnonzero(present)] if wanted.x == EACH else [wanted.x]:
             values = cases.variable(f"{x}.active_s" if wanted.x == EACH else x)[group.rows]
             own = estimates.association([(x, values), *rest], wanted.method, [one[group.rows] for one in categories])
             found.append(Correlation(**group.heading(own["n"]), x=x, **asked, **own))

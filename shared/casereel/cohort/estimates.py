@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import scipy  # `scipy.special` loads when it is first used
 from pydantic import BaseModel, Field
-from scipy.special import betainc, ndtri, stdtr, stdtrit
 
 from casereel.schema.boxes import Floats
 
@@ -46,14 +46,14 @@ def summary(values: Floats) -> dict[str, Any]:
     if values[0] == values[-1]:
         return found | {"sd": 0.0, "reason": "It is the same in every case, so there is no interval."}
     sd = float(values.std(ddof=1))
-    half = float(stdtrit(n - 1, 0.975)) * sd / n**0.5
+    half = float(scipy.special.stdtrit(n - 1, 0.975)) * sd / n**0.5
     return found | {"sd": sd, "ci_low": mean - half, "ci_high": mean + half}
 
 
 def differs_from_zero(found: dict[str, Any]) -> float | None:
     """The p of a t-test on a summary."""
     return (
-        float(2 * stdtr(found["n"] - 1, -abs(found["mean"]) * found["n"] ** 0.5 / found["sd"]))
+        float(2 * scipy.special.stdtr(found["n"] - 1, -abs(found["mean"]) * found["n"] ** 0.5 / found["sd"]))
         if found.get("sd")
         else None
     )
@@ -91,8 +91,14 @@ def association(
         x, y = rest.T
     r, free = float(np.clip(x @ y / np.sqrt((x @ x) * (y @ y)), -1, 1)), n - held
     with np.errstate(divide="ignore"):
-        low, high = np.tanh(np.arctanh(r) + ndtri([0.025, 0.975]) / np.sqrt(free - 3)).tolist()
-    return {"n": n, "r": r, "p": float(betainc(free / 2 - 1, 0.5, 1 - r * r)), "ci_low": low, "ci_high": high}
+        low, high = np.tanh(np.arctanh(r) + scipy.special.ndtri([0.025, 0.975]) / np.sqrt(free - 3)).tolist()
+    return {
+        "n": n,
+        "r": r,
+        "p": float(scipy.special.betainc(free / 2 - 1, 0.5, 1 - r * r)),
+        "ci_low": low,
+        "ci_high": high,
+    }
 
 
 def ranks(values: Floats) -> Floats:

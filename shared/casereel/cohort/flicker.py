@@ -49,9 +49,9 @@ class SwapCheck(Evidence, Heading):
     pass
 
 
-def check_swaps(store: Store, cases: Snapshot, wanted: Grouping) -> list[SwapCheck]:
+def check_swaps(cases: Snapshot, wanted: Grouping) -> list[SwapCheck]:
     return [
-        SwapCheck(**group.heading(), **evidence(store, cases.runs[group.rows].tolist()))
+        SwapCheck(**group.heading(), **evidence(cases.store, cases.runs[group.rows].tolist()))
         for group in groups(cases, wanted)
     ]
 

@@ -3,15 +3,15 @@
 import json
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from casereel.cohort.phases import SOURCE
-from casereel.cohort.snapshot import CLASS_MEASURES, MEASURES, Column, Method, Snapshot
+from casereel.cohort.details import Details
+from casereel.cohort.snapshot import MEASURES, Column, Method, Snapshot
 from casereel.schema import tables  # noqa: F401 (it keeps pandas from loading)
 from casereel.schema.boxes import Floats, Ints
 from casereel.schema.cells import as_meant, typed
@@ -29,12 +29,9 @@ class Ledger:
 
     def _forget(self) -> None:
         self._methods: dict[str, int] = {}
-        self._classes: dict[str, int] = {}
         # The first row stands for no result.
         self._facts: Floats = np.array([[0, -1, *[np.nan] * (1 + len(MEASURES))]])  # run, method, finished_at, MEASURES
-        self._uses: Floats = np.empty((0, 3 + len(CLASS_MEASURES)))  # row in _facts, class, can label, CLASS_MEASURES
-        self._phases: dict[str, int] = {}
-        self._lengths: Floats = np.empty((0, 3))  # row in _facts, phase, seconds
+        self._details = Details()
 
     def current(self, store: Store) -> Snapshot:
         revision = store.revision()
@@ -42,7 +39,7 @@ class Ledger:
             if self._revision != revision:
                 with store.transaction(write=False):
                     self._refresh(store)
-            return self._snapshot
+            return replace(self._snapshot, store=store)
 
     def _refresh(self, store: Store) -> None:
         revision = store.revision()
@@ -78,64 +75,19 @@ class Ledger:
             methods=[Method(model=model, profile=profile) for model, profile, *_ in map(json.loads, self._methods)],
             method_of=method.astype(np.int64),
             sheet=_sheet(names, cells, tuple((store.setting("sheet_columns") or {}).items())),
-            phases=self._by_phase(places),
-            **self._by_class(places),
+            store=store,
+            details=self._details,
         )
         self._revision = revision
 
     def _read(self, store: Store, runs: Ints) -> None:
-        wanted, among = json.dumps(runs.tolist()), "IN (SELECT value FROM json_each(?))"
-        columns = f"id, {METHOD}, unixepoch(finished_at, 'subsec'), {', '.join(MEASURES)}"
+        query = f"""SELECT id, {METHOD}, unixepoch(finished_at, 'subsec'), {", ".join(MEASURES)}
+                    FROM runs WHERE id IN (SELECT value FROM json_each(?))"""
         facts = [
             (run, self._methods.setdefault(method, len(self._methods)), *rest)
-            for run, method, *rest in store.rows(f"SELECT {columns} FROM runs WHERE id {among}", wanted)
+            for run, method, *rest in store.rows(query, json.dumps(runs.tolist()))
         ]
-        place = {row[0]: number for number, row in enumerate(facts, len(self._facts))}
-        columns = f"run, class_name, role IN ('instrument', 'assisting'), {', '.join(CLASS_MEASURES)}"
-        uses = [
-            (place[run], self._classes.setdefault(name, len(self._classes)), *rest)
-            for run, name, *rest in store.rows(f"SELECT {columns} FROM run_instruments WHERE run {among}", wanted)
-        ]
-        lengths = [
-            (place[run], self._phases.setdefault(name, len(self._phases)), seconds)
-            for run, name, seconds in store.rows(
-                f"""SELECT run, {SOURCE} || '.' || label AS name, own.duration_s FROM run_phase_metrics AS own
-                    JOIN runs ON id = run WHERE run {among} AND level = 'phase' AND name NOT NULL""",
-                wanted,
-            )
-        ]
-        self._lengths = np.vstack([self._lengths, np.array(lengths, float).reshape(-1, 3)])
         self._facts = np.vstack([self._facts, np.array(facts, float).reshape(-1, self._facts.shape[1])])
-        self._uses = np.vstack([self._uses, np.array(uses, float).reshape(-1, self._uses.shape[1])])
-
-    def _by_phase(self, places: Ints) -> dict[str, Floats]:
-        seconds = np.full((len(self._phases), len(self._facts)), np.nan)
-        seconds[*self._lengths[:, 1::-1].astype(np.int64).T] = self._lengths[:, 2]
-        return {
-            name: own for name, own in zip(self._phases, seconds[:, places], strict=True) if not np.isnan(own).all()
-        }
-
-    def _by_class(self, places: Ints) -> dict[str, Any]:
-        row_of = np.full(len(self._facts), -1)
-        row_of[places] = np.arange(len(places))
-        rows = row_of[self._uses[:, 0].astype(np.int64)]
-        uses, rows = self._uses[rows >= 0], rows[rows >= 0]
-        codes, names = uses[:, 1].astype(np.int64), list(self._classes)
-        present = sorted(np.flatnonzero(np.bincount(codes)).tolist(), key=lambda code: names[code])
-        class_of = np.zeros(len(names), np.int64)
-        class_of[present] = np.arange(len(present))
-        by_class = np.zeros((len(CLASS_MEASURES), len(present), len(places)))
-        by_class[:, class_of[codes], rows] = uses[:, 3:].T
-        # Imported detections list only the classes that were seen. Their detector could see those of its other cases.
-        method_of = self._facts[places, 1].astype(np.int64)
-        of_method = np.zeros((len(present), len(self._methods) + 1), bool)
-        of_method[class_of[codes], method_of[rows]] = True
-        return {
-            "classes": [names[code] for code in present],
-            "by_class": by_class,
-            "has_class": of_method[:, method_of],
-            "can_label": np.bincount(class_of[codes], uses[:, 2], len(present)) > 0,
-        }
 
 
 @lru_cache(1)

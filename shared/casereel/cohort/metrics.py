@@ -11,7 +11,6 @@ from casereel.cohort.selection import Filter, Grouping, Heading, groups
 from casereel.cohort.snapshot import CLASS_MEASURES, Snapshot
 from casereel.schema.boxes import Flags, Ints
 from casereel.schema.errors import UsageError
-from casereel.schema.names import plain
 
 USUAL = (
     "duration_s",
@@ -92,10 +91,7 @@ def rows(cases: Snapshot, chosen: Ints, measures: Sequence[str]) -> list[dict[st
 
 
 def summarise(cases: Snapshot, wanted: Summarising) -> list[VariableSummary]:
-    variables = {name: cases.variable(name) for name in wanted.variable or USUAL}
-    dates = {plain(name) for name, column in cases.sheet.items() if column.kind in ("DATE", "TIMESTAMP")}
-    if dated := [name for name in variables if plain(name) in dates]:
-        raise UsageError(f"{dated[0]}: the column holds dates. Filter or order by it instead.")
+    variables = {name: cases.amounts(name) for name in wanted.variable or USUAL}
     return [
         VariableSummary(**group.heading(found["n"]), variable=name, **found)
         for group in groups(cases, wanted)
@@ -108,7 +104,7 @@ def instruments(cases: Snapshot, wanted: Grouping) -> list[Instrument]:
     """Each class, summed over the cases whose model has it."""
     found = []
     for group in groups(cases, wanted):
-        own, able = cases.by_class.take(group.rows, axis=2), cases.has_class.take(group.rows, axis=1)
+        own, able = cases.classes.figures.take(group.rows, axis=2), cases.classes.is_known.take(group.rows, axis=1)
         totals = dict(zip(CLASS_MEASURES, own.sum(axis=2).round(6).tolist(), strict=True))
         used, counts = np.count_nonzero(own[0], axis=1).tolist(), np.count_nonzero(able, axis=1).tolist()
         total_s = float(cases.measures["duration_s"][group.rows].sum())
@@ -120,7 +116,7 @@ def instruments(cases: Snapshot, wanted: Grouping) -> list[Instrument]:
                 cases_used=used[row],
                 active_pct=100 * totals["active_s"][row] / total_s,
             )
-            for row, name in enumerate(cases.classes)
+            for row, name in enumerate(cases.classes.names)
             if counts[row]
         ]
     return found

@@ -1,22 +1,20 @@
 """Motion over cases. A faster grid finds a longer path, so only cases sampled alike are compared."""
 
-import json
-from collections import defaultdict
-
-import numpy as np
 from pydantic import Field
 
 from casereel.cohort import estimates
+from casereel.cohort.details import Table
 from casereel.cohort.estimates import Summary
 from casereel.cohort.selection import Grouping, Heading, groups
 from casereel.cohort.snapshot import Snapshot
-from casereel.store.store import Store
 
 CAVEAT = "Motion is in the picture's pixels, so a moving camera adds to it."
 # Rates within about 10% are alike: a grid on keyframes is never exactly even.
-_QUERY = """SELECT class_name, point, picture, round(ln(sample_hz) / ln(1.2)) AS band,
-                   sample_hz, path_px, speed_px_s, 100 * still_s / tracked_s
-            FROM run_motion WHERE run IN (SELECT value FROM json_each(?))"""
+_TRACKS = Table(
+    source="run_motion",
+    keys=("class_name", "point", "picture", "round(ln(sample_hz) / ln(1.2))"),
+    figures=("sample_hz", "path_px", "speed_px_s", "100 * still_s / tracked_s"),
+)
 
 
 class MotionSummary(Heading):
@@ -30,14 +28,12 @@ class MotionSummary(Heading):
     caveat: str = CAVEAT
 
 
-def summarise_motion(store: Store, cases: Snapshot, wanted: Grouping) -> list[MotionSummary]:
+def summarise_motion(cases: Snapshot, wanted: Grouping) -> list[MotionSummary]:
     found = []
     for group in groups(cases, wanted):
-        alike = defaultdict[tuple[str, str, str | None, float], list[tuple[float, ...]]](list)
-        for row in store.rows(_QUERY, json.dumps(cases.runs[group.rows].tolist())):
-            alike[row[:4]].append(row[4:])
+        alike = dict(cases.lines(_TRACKS).by_key(group.rows))
         for key in sorted(alike, key=lambda own: (own[0], len(own[1]), own[1], own[2] or "", own[3])):
-            (class_name, point, picture, _), (rate_hz, *figures) = key, np.array(alike[key], float).T
+            (class_name, point, picture, _), (rate_hz, *figures) = key, alike[key]
             path, speed, still = (Summary(**estimates.summary(values)) for values in figures)
             found.append(
                 MotionSummary(

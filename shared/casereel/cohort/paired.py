@@ -57,12 +57,12 @@ def choices(store: Store) -> list[str]:
     return [row[0] for row in store.rows("SELECT DISTINCT model || '/' || profile FROM runs ORDER BY 1")]
 
 
-def compare(store: Store, cases: Snapshot, wanted: Pairing) -> list[Comparison]:
+def compare(cases: Snapshot, wanted: Pairing) -> list[Comparison]:
     """Each side is a case's latest result by that name."""
     if unknown := [name for name in wanted.variable if name not in MEASURES]:
         raise UsageError(f"{unknown[0][:40]!r} is not one of {', '.join(MEASURES)}.")
-    names, known = cases.names(np.flatnonzero(wanted.picks(cases))), choices(store)
-    runs = store.rows(_COMPARABLE.format(", ".join(wanted.variable or _USUAL)))
+    names, known = cases.names(np.flatnonzero(wanted.picks(cases))), choices(cases.store)
+    runs = cases.store.rows(_COMPARABLE.format(", ".join(wanted.variable or _USUAL)))
     a, b = (_side(known, runs, name) for name in (wanted.a, wanted.b))
     both = [name for name in names if name in a and name in b and a[name]["method"] != b[name]["method"]]
     mixed = [name for name, side in ((wanted.a, a), (wanted.b, b)) if len({side[one]["method"] for one in both}) > 1]

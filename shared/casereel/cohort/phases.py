@@ -1,6 +1,5 @@
 """How long phases last. Reviewed durations and each model's proposals are never pooled."""
 
-import json
 from typing import Literal
 
 import numpy as np
@@ -8,16 +7,7 @@ from pydantic import Field
 
 from casereel.cohort import estimates
 from casereel.cohort.selection import Grouping, Heading, groups
-from casereel.cohort.snapshot import Snapshot
-from casereel.store.store import Store
-
-# Labels that are neither reviewed throughout nor a model's are unfinished, and their durations mean nothing.
-SOURCE = "iif(reviewed, 'reviewed', phase_model)"
-_QUERY = f"""SELECT {SOURCE} AS source, label,
-                    json_group_array(json_array(own.duration_s, own.swap_count, instrument_s))
-             FROM run_phase_metrics AS own JOIN runs ON id = run
-             WHERE run IN (SELECT value FROM json_each(?)) AND level = ? AND source NOT NULL
-             GROUP BY source, label ORDER BY source != 'reviewed', source, min(place)"""
+from casereel.cohort.snapshot import PHASES, Snapshot
 
 
 class ByPhase(Grouping):
@@ -34,11 +24,12 @@ class PhaseSummary(estimates.Summary, Heading):
     instrument_pct: float | None
 
 
-def summarise_phases(store: Store, cases: Snapshot, wanted: ByPhase) -> list[PhaseSummary]:
+def summarise_phases(cases: Snapshot, wanted: ByPhase) -> list[PhaseSummary]:
     found = []
     for group in groups(cases, wanted):
-        for source, label, listed in store.rows(_QUERY, json.dumps(cases.runs[group.rows].tolist()), wanted.level):
-            seconds, swaps, instrument_s = np.array(json.loads(listed), float).T
+        phases = cases.lines(PHASES[wanted.level]).by_key(group.rows)
+        in_order = sorted(phases, key=lambda own: (own[0][0] != "reviewed", own[0][0], own[1][0].min()))
+        for (source, label), (_, seconds, swaps, instrument_s) in in_order:
             seen_s = seconds[~np.isnan(swaps)].sum()
             found.append(
                 PhaseSummary(

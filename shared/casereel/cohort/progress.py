@@ -59,11 +59,11 @@ class Standing(Heading):
 
 
 def learn(cases: Snapshot, wanted: Learning) -> list[Curve]:
-    dates = [name for name, column in cases.sheet.items() if column.kind in ("DATE", "TIMESTAMP")]
+    dates = cases.dates
     if not wanted.order_by and len(dates) != 1:
         choice = f"The sheet has {', '.join(dates)}." if dates else "The case sheet has no date."
         raise UsageError(f"A learning curve takes a column to order the cases by. {choice} Name one with --order-by.")
-    order_by, values = cases.column_name(wanted.order_by or dates[0]), cases.variable(wanted.variable)
+    order_by, values = cases.column_name(wanted.order_by or dates[0]), cases.amounts(wanted.variable)
     return [_curve(cases, group, values, order_by, wanted) for group in groups(cases, wanted)]
 
 

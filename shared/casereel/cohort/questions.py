@@ -9,7 +9,6 @@ from pydantic import BaseModel
 from casereel.cohort import correlation, flicker, metrics, motion, paired, phases, progress
 from casereel.cohort.selection import Filter, Grouping
 from casereel.cohort.snapshot import Snapshot
-from casereel.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -17,37 +16,29 @@ class Question:
     summary: str
     options: type[Filter]
     item: type[BaseModel]
-    answer: Callable[[Store, Snapshot, Any], Sequence[BaseModel]]
+    answer: Callable[[Snapshot, Any], Sequence[BaseModel]]
 
-    def ask(self, store: Store, cases: Snapshot, wanted: Filter) -> dict[str, Any]:
+    def ask(self, cases: Snapshot, wanted: Filter) -> dict[str, Any]:
         unfinished = 0 if cases.is_done.all() else int((wanted.picks(cases) & ~cases.is_done).sum())
-        items = self.answer(store, cases, wanted)
+        items = self.answer(cases, wanted)
         return {"items": items, "unfinished": unfinished, "hint": None if items else wanted.hint(cases)}
 
 
-def _from_memory(function: Callable[[Snapshot, Any], Sequence[BaseModel]]) -> Any:
-    return lambda _, cases, wanted: function(cases, wanted)
-
-
 QUESTIONS = {
-    "summary": Question(
-        "Means with 95% intervals", metrics.Summarising, metrics.VariableSummary, _from_memory(metrics.summarise)
-    ),
-    "instruments": Question(
-        "Each class, summed over the cases", Grouping, metrics.Instrument, _from_memory(metrics.instruments)
-    ),
+    "summary": Question("Means with 95% intervals", metrics.Summarising, metrics.VariableSummary, metrics.summarise),
+    "instruments": Question("Each class, summed over the cases", Grouping, metrics.Instrument, metrics.instruments),
     "correlations": Question(
         "Pearson's, Spearman's or a partial correlation across cases",
         correlation.Correlating,
         correlation.Correlation,
-        _from_memory(correlation.correlate),
+        correlation.correlate,
     ),
-    "learning": Question("Learning curves with CUSUM", progress.Learning, progress.Curve, _from_memory(progress.learn)),
+    "learning": Question("Learning curves with CUSUM", progress.Learning, progress.Curve, progress.learn),
     "standing": Question(
         "Each case's idle time and swaps against its cohort",
         Grouping,
         progress.Standing,
-        _from_memory(progress.standings),
+        progress.standings,
     ),
     "paired": Question("Two models or profiles, case by case", paired.Pairing, paired.Comparison, paired.compare),
     "flicker": Question("Are the swaps real?", Grouping, flicker.SwapCheck, flicker.check_swaps),

@@ -1,19 +1,34 @@
 """Every case's figures and sheet cells, as arrays, and the variables that can be asked of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
+from casereel.cohort.details import Details, Lines, Table
 from casereel.schema.boxes import Flags, Floats, Ints
 from casereel.schema.errors import UsageError
 from casereel.schema.metrics import CaseMetrics
 from casereel.schema.names import plain
+from casereel.store.store import Store
 
 MEASURES = ("duration_s", *(one.name for one in fields(CaseMetrics)))
 CLASS_MEASURES = ("active_s", "visible_s", "bout_count")
+_USES = Table(
+    source="run_instruments", keys=("class_name",), figures=("role IN ('instrument', 'assisting')", *CLASS_MEASURES)
+)
+# Labels that are neither reviewed throughout nor a model's are unfinished, and their durations mean nothing.
+PHASES = {
+    level: Table(
+        source="run_phase_metrics AS own JOIN runs ON id = run",
+        keys=("iif(reviewed, 'reviewed', phase_model) AS source", "label"),
+        figures=("place", "own.duration_s", "own.swap_count", "instrument_s"),
+        where=f"level = '{level}' AND source NOT NULL",
+    )
+    for level in ("phase", "step")
+}
 _DAY_S = 24 * 3600
 
 
@@ -46,6 +61,31 @@ class Method:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Classes:
+    names: list[str]
+    figures: Floats  # CLASS_MEASURES × classes × rows
+    is_known: Flags  # classes × rows: its model could have seen it
+    can_label: Flags  # classes: it is an instrument or assists
+
+    @classmethod
+    def of(cls, uses: Lines, method_of: Ints) -> Classes:
+        present = sorted(np.flatnonzero(np.bincount(uses.code)).tolist(), key=uses.keys.__getitem__)
+        class_of = np.zeros(len(uses.keys), np.int64)
+        class_of[present] = np.arange(len(present))
+        own, figures = class_of[uses.code], np.zeros((len(CLASS_MEASURES), len(present), len(method_of)))
+        figures[:, own, uses.row] = uses.figures[1:]
+        # Imported detections list only the classes that were seen. Their detector could see those of its other cases.
+        of_method = np.zeros((len(present), method_of.max(initial=0) + 2), bool)
+        of_method[own, method_of[uses.row]] = True
+        return cls(
+            names=[uses.keys[code][0] for code in present],
+            figures=figures,
+            is_known=of_method[:, method_of],
+            can_label=np.bincount(own, uses.figures[0], len(present)) > 0,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Snapshot:
     """A row for each case, in the order of their names. Only `done` cases have figures."""
 
@@ -59,14 +99,36 @@ class Snapshot:
     measures: dict[str, Floats]  # NaN for NULL
     methods: list[Method]
     method_of: Ints  # -1 unless it is done
-    classes: list[str]
-    by_class: Floats  # CLASS_MEASURES × classes × rows
-    has_class: Flags  # classes × rows: its model could have seen it
-    can_label: Flags  # classes: it is an instrument or assists
-    phases: dict[str, Floats]  # seconds, by `reviewed.LABEL` and `MODEL.LABEL`
     sheet: dict[str, Column]
     orders: dict[str, Ints] = field(default_factory=dict)  # of all rows, as they have been asked for
+    store: Store  # the asking thread's
+    details: Details
     _variables: dict[str, Floats] = field(default_factory=dict)
+    _derived: dict[object, Any] = field(default_factory=dict)
+
+    def lines(self, table: Table) -> Lines:
+        return self._once(table, lambda: self.details.lines(self.store, table, self.runs))
+
+    @property
+    def classes(self) -> Classes:
+        return self._once("classes", lambda: Classes.of(self.lines(_USES), self.method_of))
+
+    @property
+    def phases(self) -> dict[str, Floats]:
+        """Seconds, by `reviewed.LABEL` and `MODEL.LABEL`."""
+
+        def spread() -> dict[str, Floats]:
+            lines = self.lines(PHASES["phase"])
+            seconds = np.full((len(lines.keys), len(self.runs)), np.nan)
+            seconds[lines.code, lines.row] = lines.figures[1]
+            return {".".join(key): own for key, own in zip(lines.keys, seconds, strict=True) if not np.isnan(own).all()}
+
+        return self._once("phases", spread)
+
+    def _once[T](self, key: object, make: Callable[[], T]) -> T:
+        if key not in self._derived:
+            self._derived[key] = make()
+        return cast(T, self._derived[key])
 
     def only(self, rows: Ints) -> Snapshot:
         """The same rows, of which no filter picks any but these."""
@@ -98,6 +160,16 @@ class Snapshot:
                 self._variables[name] = values
         return values
 
+    def amounts(self, name: str) -> Floats:
+        """A variable whose values are shown, so not a date's count of days."""
+        if _among(name, self.dates):
+            raise UsageError(f"{name}: the column holds dates. Filter or order by it instead.")
+        return self.variable(name)
+
+    @property
+    def dates(self) -> list[str]:
+        return [name for name, column in self.sheet.items() if column.kind in ("DATE", "TIMESTAMP")]
+
     def _variable(self, name: str) -> Floats:
         if found := _among(name, list(self.measures)):
             return self.measures[found]
@@ -105,20 +177,20 @@ class Snapshot:
             return self.phases[found]
         if name.lower().startswith("proposed."):
             return self._proposed(name.partition(".")[2])
-        label, measure = name, "active_s"
-        if name not in self.classes and name.rpartition(".")[2] in (*CLASS_MEASURES, "active_pct"):
+        label, measure, classes = name, "active_s", self.classes
+        if name not in classes.names and name.rpartition(".")[2] in (*CLASS_MEASURES, "active_pct"):
             label, _, measure = name.rpartition(".")
-        elif name not in self.classes and (found := _among(name, list(self.sheet))):
+        elif name not in classes.names and (found := _among(name, list(self.sheet))):
             if (numbers := self.sheet[found].numbers()) is None:
                 raise UsageError(f"{found}: the column holds text. Group by it instead.")
             return numbers
-        if not (found := _among(label, self.classes)):
-            known = ", ".join([*self.measures, *self.classes, *self.phases, *self.sheet])
+        if not (found := _among(label, classes.names)):
+            known = ", ".join([*self.measures, *classes.names, *self.phases, *self.sheet])
             raise UsageError(f"{name[:60]!r} is not one of {known}.")
-        row = self.classes.index(found)
-        values = self.by_class[CLASS_MEASURES.index(measure.replace("_pct", "_s")), row]
+        row = classes.names.index(found)
+        values = classes.figures[CLASS_MEASURES.index(measure.replace("_pct", "_s")), row]
         values = 100 * values / self.measures["duration_s"] if measure == "active_pct" else values
-        return np.where(self.has_class[row], values, np.nan)
+        return np.where(classes.is_known[row], values, np.nan)
 
     def _proposed(self, label: str) -> Floats:
         fitting = [

@@ -43,7 +43,7 @@ def add_model(store: Store, file: File, listener: Listener) -> Model:
         model_id = content_id(file.path, file.size)[:32]
         with store.lock(model_id):
             if not store.objects.exists(keys.card(model_id)):
-                listener.begin(f"Converting {file.name}, once for this store")
+                listener.begin(f"Converting {file.name}, which a store does once")
                 with LocalPool(1) as pool:  # a process of its own, so that torch does not stay in memory
                     pool.call(partial(_convert, store.objects, model_id, file))
     except Fault as error:

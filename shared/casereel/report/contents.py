@@ -55,7 +55,7 @@ class Cohorts:
         whole = Grouping(pool=True)
         parts: dict[str, Any] = {"pool": True, "group_by": self.wanted.group_by}
         figures = {name: values[rows] for name, values in cases.measures.items()}
-        phased = {"phases": phases.summarise_phases(store, cases, phases.ByPhase(**parts))}
+        phased = {"phases": phases.summarise_phases(cases, phases.ByPhase(**parts))}
         if np.isnan(figures["coverage_pct"]).any():  # without a detector
             return phased | {"group": group, "figures": figures, "overall": None}
         variables = [*metrics.USUAL, *["raw_swap_count"] * bool(np.isfinite(figures["raw_swap_count"]).any())]
@@ -100,7 +100,7 @@ class Cohorts:
             "curves": sorted(curves, key=lambda curve: -curve.n)[:_MOST_CURVES],
             "curve_count": len(curves),
             "flicker": flicker.evidence(store, cases.runs[rows].tolist()),
-            "motion": [one for one in motion.summarise_motion(store, cases, whole) if one.path_px.max],
+            "motion": [one for one in motion.summarise_motion(cases, whole) if one.path_px.max],
             "listed": listed,
         }
 
