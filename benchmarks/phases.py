@@ -27,6 +27,15 @@ def with_backbone() -> Path:
     return store
 
 
+def backbone_files() -> Path:
+    with Store(with_backbone()) as store:
+        (weights := fresh("weights")).mkdir()
+        for file in ("config.json", "model.safetensors"):
+            name = phase_models.backbone(store, None)["name"]
+            (weights / file).write_bytes(store.objects.get(keys.backbone(name, file)))
+    return weights
+
+
 def operations() -> Path:
     """A video for each operation, with a second for each of its stills in order, and its phases from Cholec80."""
     if (folder := WORK / "operations").exists():
@@ -79,12 +88,7 @@ def pictures() -> None:
 
 
 def extraction() -> None:
-    with Store(with_backbone()) as store:
-        (weights := fresh("weights")).mkdir()
-        for file in ("config.json", "model.safetensors"):
-            name = phase_models.backbone(store, None)["name"]
-            (weights / file).write_bytes(store.objects.get(keys.backbone(name, file)))
-    rows = []
+    rows, weights = [], backbone_files()
     for title, video in (("1080p, 2 minutes", joined(composed("minute"), 2)), ("480p, real", joined(CLIPS[0], 4))):
         ours = casereel(fresh("phases-timed", learned()), "run", video, "--phases", "stills").seconds
         theirs = measure(sys.executable, PEER, weights, video).seconds

@@ -9,178 +9,28 @@ import json
 import re
 import shlex
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from itertools import product
 from pathlib import Path
 
 from casereel.store.store import Store
 from casereel_cli.arguments import parser
 from harness import CLIPS, MODEL, ROOT, SHARED, WORK, call, casereel, fresh, joined, primed, sql, table
+from phases import backbone_files
 from recordings import short_clips
 from scale import repeat
 from service import add_sheet, replicate, timed
+from surveyed import COMMANDS, ELSEWHERE, IN_A_NEW_STORE, PAGES, ROUTES
 
 sys.path.append(str(ROOT / "tests"))
+from boards import board_film
 from browser import Visitor, chromium
 from servers import Service
-
-# In order, since some need what others leave. CASE is half a minute in the small store, and 4 hours in the large one.
-COMMANDS = """
-sql 'SELECT surgeon, avg(swap_count) FROM case_metrics GROUP BY 1'
-sql 'SELECT label, sum(duration_s) FROM phase_metrics GROUP BY 1'
-sql "SELECT label, count(*) FROM frames WHERE case_id = 'CASE' GROUP BY 1"
-status
-cases list
-cases waiting
-cases pseudonyms
-cases rename OTHER renamed
-cases rename renamed OTHER
-cases window CASE 2-end
-cases segment CASE left 3-9
-cases relabel CASE 4-8 hook
-cases review CASE start-end
-cases undo CASE
-cases redo CASE
-cases cancel --all
-cases retry --all
-cases reanalyse --all
-import phases PHASES --workflow cholecystectomy
-import timeline TIMELINE
-import cases SHEET
-import detections DETECTIONS
-resmooth CASE --profile PROFILE
-correlate unlabelled_pct swap_count --control duration_s
-stats summary --by surgeon
-stats instruments
-stats learning --by surgeon
-stats standing
-stats paired default profile
-stats flicker
-stats motion
-stats phases
-report CASE --out OUT.html
-report --by surgeon --order-by date --out OUT.html
-export --out OUT.xlsx
-export --pseudonyms --out OUT.parquet
-evaluate timeline --cases CASE
-evaluate phases --truth TRUTH --predicted PREDICTED
-2: phases smooth UNFITTED --fit-truth FIT_TRUTH --fit-predicted FIT_PREDICTED --out SMOOTHED
-preview CASE --profile PROFILE --out OUT.jpg
-add CLIP
-2: run CLIP --model MODEL
-2: clip CASE --from 10 --to 15 --overlay --out OUT.mp4
-5: unlabelled draw --count 20 --cases CASE
-unlabelled list
-unlabelled sort KINDS
-unlabelled shares
-labels schema laparoscopy
-5: labels next --count 10 --test 0 --cases CASE --out ROUND
-labels import ROUND/annotations.xml --all-checked
-labels status
-labels cases
-labels history
-labels check
-labels export --to coco --out OUT.zip
-labels convert ROUND --to yolo --out OUT2.zip
-cameras add CASE OTHER --offset 1 --name side
-cameras list CASE
-cameras remove CASE side
-cameras fallback CASE OTHER --for hook --name spare
-cameras remove CASE spare
-cases join CASE OTHER
-cases split CASE
-model add MODEL --name ours
-model list
-model default ours
-backbone list
-phases list
-token create someone --role analyst
-token list
-token revoke someone
-retention 90
-audit
-2: doctor --quick
-cases erase CLIP_CASE --yes
-model remove ours
-5: backup BACKUP
-5: restore BACKUP
-"""
-ROUTES = """
-GET /healthz
-GET /readyz
-GET /metrics
-GET /v1/status
-GET /v1/cases?search=7
-GET /v1/summary
-GET /v1/cases/{CASE}
-GET /v1/cases/{CASE}/timeline
-GET /v1/cases/{CASE}/marks
-GET /v1/cases/{CASE}/cameras
-GET /v1/cases/{CASE}/playlist
-GET /v1/cases/{CASE}/boxes?start_s=20
-GET /v1/cases/{CASE}/recordings/{1}
-1: GET /v1/cases/{CASE}/stream?start_s=20&length_s=1
-GET /v1/metrics/coverage
-GET /v1/metrics/swaps?sort=-swap_count
-GET /v1/metrics/summary?group_by=surgeon
-GET /v1/metrics/instruments
-GET /v1/metrics/correlations
-GET /v1/metrics/learning?group_by=surgeon
-GET /v1/metrics/standing
-GET /v1/metrics/paired?a=default&b=profile
-GET /v1/metrics/flicker
-GET /v1/metrics/motion
-GET /v1/metrics/phases
-GET /v1/views
-1: GET /v1/views/{case_metrics}?format=parquet
-1: POST /v1/sql {"sql": "SELECT surgeon, avg(swap_count) FROM case_metrics GROUP BY 1"}
-1: POST /v1/report {"group_by": ["surgeon"]}
-GET /v1/pseudonyms
-GET /v1/sheet/waiting
-GET /v1/models
-GET /v1/phase-models
-GET /v1/tokens
-GET /v1/retention
-GET /v1/audit
-GET /v1/unlabelled/frames
-GET /v1/unlabelled/frames/{1}
-GET /v1/unlabelled/shares
-GET /v1/labels/{default}/schema
-GET /v1/labels/{default}/rounds
-GET /v1/labels/{default}/cases
-GET /v1/labels/{default}/versions
-GET /v1/labels/{default}/findings
-1: PATCH /v1/cases/{CASE}/marks {"window": {"start_s": NUMBER}}
-1: POST /v1/cases/{CASE}/corrections {"action": "review", "level": "phase", "span": {"start_s": NUMBER}}
-1: POST /v1/labels/{default}/exports {"to": "coco"}
-POST /v1/queue/cancel {"cases": null}
-POST /v1/queue/retry {"cases": null}
-POST /v1/queue/reanalyse {"cases": null}
-PUT /v1/retention {"days": 90}
-POST /v1/tokens {"name": "tNUMBER", "roles": ["analyst"]}
-DELETE /v1/tokens/{tNUMBER}
-POST /v1/batches {"files": [{"name": "NUMBER.mp4", "size": 1}]}
-POST /v1/batches/lookup []
-POST /v1/session
-PATCH /v1/cases/{OTHER} {"name": "renamed"}
-PATCH /v1/cases/{renamed} {"name": "OTHER"}
-1: POST /v1/cases/{CASE}/cameras {"other": "OTHER", "name": "side", "offset_s": 1}
-1: DELETE /v1/cases/{CASE}/cameras/{side}
-1: POST /v1/joins {"cases": ["CASE", "OTHER"]}
-1: POST /v1/cases/{CASE}/split {}
-2: POST /v1/cases/{CASE}/clip {"start_s": 10, "end_s": 15, "overlay": true}
-5: POST /v1/unlabelled/draws {"count": 4, "training": true, "cases": ["CASE"]}
-PATCH /v1/unlabelled/frames {"1": null}
-1: POST /v1/sheet SHEET
-"""
-PAGES = "/", "/cases/CASE", "/cohort?group_by=surgeon", "/sql", "/sort", "/upload", "/sign-in"
-ELSEWHERE = {
-    "service.py": "upload, serve, coordinator, worker",
-    "loop.py": "train",
-    "labels.py": "evaluate detections",
-    "remedies.py": "tune, learn transition, learn timeline",
-    "phases.py": "phases train, study",
-}
 
 
 def stores() -> dict[str, tuple[Path, str]]:
@@ -211,6 +61,7 @@ def words_for(store: Path, case: str) -> dict[str, object]:
     (folder := fresh("survey-out")).mkdir()
     (whole,) = sql(store, f"SELECT case_id, duration_s FROM cases WHERE case_id = '{case}'")
     ids = [row["case_id"] for row in sql(store, "SELECT case_id FROM cases")]
+    stretch = {"level": "phase", "label": "access", "start_s": 0, "end_s": 9}
     files = {
         "TIMELINE": (
             f"{case}.csv",
@@ -220,6 +71,10 @@ def words_for(store: Path, case: str) -> dict[str, object]:
         "SHEET": ("sheet.csv", "case_id,grade\n" + "".join(f"{name},{at % 4}\n" for at, name in enumerate(ids))),
         "PROFILE": ("profile.toml", "[timeline]\nthreshold = 0.3\n"),
         "KINDS": ("kinds.csv", "id,kind\n1,1\n"),
+        "PHASE_LABELS": (
+            "phases.json",
+            json.dumps({"video": "spare3", "workflow": {"phases": ["access"]}, "stretches": [stretch]}),
+        ),
     }
     for name, text in files.values():
         (folder / name).write_text(text)
@@ -237,6 +92,12 @@ def words_for(store: Path, case: str) -> dict[str, object]:
     tables = sorted((SHARED / "data" / "detections").glob("*.csv"))
     words |= {name.upper(): SHARED / "data" / "cholec80" / name for name in ("truth", "predicted")}
     words |= {"DETECTIONS": tables[4], "PHASES": phases_of(**whole)}
+    words |= {"BOARD": board_film(folder / "board.mp4"), "WEIGHTS": backbone_files()}
+    MODEL.copy(words["WEIGHTS"] / "yolov8n.pt")
+    for number in range(1, 4):  # to be erased. A replica would take its original's objects with it.
+        rows = "".join(f"{at / 5},hook,0.9,0,0,9,{9 + number}\n" for at in range(50))
+        (spare := folder / f"spare{number}.csv").write_text(f"time_s,class_name,confidence,x1,y1,x2,y2\n{rows}")
+        call(store, "import", "detections", spare)
     clip = short_clips()[250]
     return words | {
         "CASE": case,
@@ -256,6 +117,30 @@ def is_wanted(line: str) -> bool:
     return not sys.argv[1:] or any(word in line for word in sys.argv[1:])
 
 
+@contextmanager
+def mirror(folder: Path) -> Iterator[str]:
+    """Downloads are timed from this machine, so that no network counts."""
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def request_options(path: str, body: str = "") -> dict[str, object]:
+    headers = {"Range": "bytes=0-999999"}
+    if path.startswith("/v1/uploads"):
+        headers = {"Tus-Resumable": "1.0.0", "Upload-Length": str(1 << 30), "Upload-Offset": "0"}
+        headers["Content-Type"] = "application/offset+octet-stream"
+    if body.startswith(("[", "{")) or body.endswith(".json"):
+        return {"json": json.loads(Path(body).read_text() if body.endswith(".json") else body)}
+    content = Path(body).read_bytes() if body else None
+    return (
+        {"files": {"weights": ("ours.pt", content)}}
+        if body.endswith(".pt")
+        else {"headers": headers, "content": content}
+    )
+
+
 def survey(template: Path, case: str) -> dict[str, tuple[float, float]]:
     """Each one's baseline and seconds. A command runs once; a route's or a page's is the middle of three."""
     store, found = fresh("survey", template), {}
@@ -264,20 +149,22 @@ def survey(template: Path, case: str) -> dict[str, tuple[float, float]]:
     def filled(text: str) -> str:
         return re.sub(r"\b[A-Z][A-Z_\d]{2,}\b", lambda word: str(words.get(word[0], word[0])), text)
 
-    for baseline_s, line in filter(lambda own: is_wanted(own[1]), listed(COMMANDS, 1)):
-        place = fresh("survey-restored") if line.startswith("restore") else store
-        found[line] = baseline_s, casereel(place, *map(filled, shlex.split(line))).seconds
+    with mirror(words["WEIGHTS"]) as words["MIRROR"]:
+        for baseline_s, line in filter(lambda own: is_wanted(own[1]), listed(COMMANDS, 1)):
+            place = fresh("survey-new") if line.startswith(IN_A_NEW_STORE) else store
+            found[line] = baseline_s, casereel(place, *map(filled, shlex.split(line))).seconds
     with Service(store, "--api-only", model=None) as service, chromium() as browser:
         routes = {line: baseline_s for baseline_s, line in listed(ROUTES, 0.1) if is_wanted(line)}
         seconds = {line: [] for line in routes}
-        for line, number in sorted(product(routes, "123"), key=lambda own: "" if own[0][:3] == "GET" else own[1]):
+        reads = {line for line in routes if line.startswith("GET") and "BATCH" not in line}
+        for line, number in sorted(product(routes, "123"), key=lambda own: "" if own[0] in reads else own[1]):
             method, path, *body = filled(line.replace("NUMBER", number)).split(" ", 2)
-            options = {"headers": {"Range": "bytes=0-999999"}}
-            if body:
-                options = {"json": json.loads(body[0])} if body[0][0] in "[{" else {"content": Path(*body).read_bytes()}
-            started = time.perf_counter()
-            service.http.request(method, re.sub("[{}]", "", path), **options).raise_for_status()
+            options, started = request_options(path, *body), time.perf_counter()
+            answer = service.http.request(method, re.sub("[{}]", "", path), **options)
             seconds[line].append(time.perf_counter() - started)
+            assert answer.is_success, (line, answer.text)
+            if batch := answer.headers.get("Casereel-Batch"):
+                words |= {"BATCH": batch, "UPLOAD": answer.headers["Location"].rpartition("/")[2]}
         found |= {line: (baseline_s, sorted(seconds[line])[1]) for line, baseline_s in routes.items()}
         page = Visitor(browser, service.url).sign_in(service.token)
         for path in filter(is_wanted, (f"page {own}" for own in PAGES)):
@@ -316,4 +203,4 @@ if __name__ == "__main__":
         ("what", "baseline", "small", "large", "× as fast"),
         sorted(rows, key=lambda row: row[-1]),
     )
-    print(f"\nIn other benchmarks: {ELSEWHERE}\nNot timed here: {', '.join(untimed(routes))}")
+    print(f"\nIn other benchmarks: {ELSEWHERE}\nNot timed: {', '.join(untimed(routes)) or 'nothing'}")
