@@ -191,10 +191,10 @@ def _give(store: Store, row: SheetRow, fit: Fit) -> list[str]:
         _require_clear_times(store, key, row)
         old = marks.of_case(store, key)
         marks.replace(store, key, Marks(window=row.window or old.window, segments={**old.segments, **row.segments}))
-    # A procedure decides which steps a model may propose.
-    query = """SELECT 1 FROM cases WHERE key = ? AND status IN ('done', 'partial')
-               AND (? OR ? AND phasing ->> 'model' NOT NULL)"""
-    is_changed |= bool(store.row(query, key, bool(row.window or row.segments), "procedure" in row.cells))
+    if row.window or row.segments or "procedure" in row.cells:  # which decides the steps that a model may propose
+        query = """SELECT 1 FROM cases WHERE key = ? AND status IN ('done', 'partial')
+                   AND (? OR phasing ->> 'model' NOT NULL)"""
+        is_changed |= bool(store.row(query, key, bool(row.window or row.segments)))
     return [key] * is_changed
 
 
