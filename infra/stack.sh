@@ -71,7 +71,9 @@ up)
     fi
     [ -s "$DATA_DIR/admin-token" ] || new_token
     url=http://127.0.0.1:$PORT
-    [ "${TLS_DIR:-off}" = off ] || url=https://$(hostname):$PORT
+    host=${TLS_ADDRESS:-0.0.0.0}
+    [ "$host" != 0.0.0.0 ] || host=$(hostname)
+    [ "${TLS_DIR:-off}" = off ] || url=https://$host:$PORT
     echo "casereel is up, with $WORKERS workers. Its API is described at $url/docs. To use it as its admin:"
     echo "  export CASEREEL_URL=$url CASEREEL_TOKEN=\$(cat $(quoted "$DATA_DIR/admin-token"))"
     ;;

@@ -127,6 +127,11 @@ def test_a_camera_keeps_its_own_profile_and_can_be_a_case_again(fused, tmp_path)
     assert fused.column("SELECT case_id FROM case_metrics") == ["head"]
 
 
+def test_a_camera_is_not_counted_as_a_case_that_was_left_out(fused):
+    (summary,), said = fused.here("stats", "summary", "swap_count")
+    assert (summary["cases"], summary["left_out"], said) == (1, 0, "")
+
+
 def test_a_cameras_corrections_count(fused):
     fused.here("cameras", "remove", "head", "scope")
     fused.here("cases", "relabel", "scope", "0-4", "Scissors")

@@ -3,10 +3,12 @@
 import hashlib
 import pickle
 import random
+import threading
 import uuid
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,6 +21,7 @@ from casereel.store import keys
 from casereel.store.blocks import Blocks
 from casereel.store.bucket import Bucket
 from casereel.store.objects import Folder
+from casereel.store.parquet import get_table, put_table
 from casereel.video.probe import probe
 from films import film, numbered
 from servers import free_port
@@ -114,3 +117,16 @@ def test_a_bucket_that_is_down_is_an_outage_and_shows_no_secret():
         with pytest.raises(Outage, match="MinIO does not answer"):
             call()
     assert "the secret" not in repr(bucket)
+
+
+def test_arrows_threads_never_hold_pythons_bytes(tmp_path, monkeypatch):
+    class Watched(bytearray):
+        def __release_buffer__(self, view):
+            releasers.add(threading.get_ident())
+
+    releasers, table = set(), pa.table({name: range(50) for name in "abcdefgh"})
+    put_table(objects := Folder(tmp_path), "table", table)
+    content = objects.get("table")
+    monkeypatch.setattr(Folder, "get", lambda *_: Watched(content))
+    assert all(get_table(objects, "table") == table for _ in range(500))
+    assert releasers == {threading.get_ident()}

@@ -157,6 +157,9 @@ def test_models_are_pooled_only_on_request_and_can_be_paired(bare, tmp_path):
     assert [found["p"], found["ci_low"], found["ci_high"]] == pytest.approx(
         [theirs.pvalue, *theirs.confidence_interval()]
     )
+    bare.here("cases", "relabel", "a1", "0-2", "transition")  # which must not pass for the profile's doing
+    (found,) = ask(bare, "stats", "paired", "old/default", "calm", "swap_count")
+    assert [pair["case_id"] for pair in found["pairs"]] == ["a2", "a3"]
 
 
 def test_the_swap_counts_are_those_that_resmoothing_gives(bare, tmp_path):

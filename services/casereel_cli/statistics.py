@@ -42,7 +42,7 @@ def answer(arguments: Namespace) -> int:
 
 
 def _tell(items: Sequence[Mapping[str, Any]], unfinished: int, hint: str | None) -> None:
-    lines = [] if items else [f"No finished case fits, or has what this takes. {hint or ''}".strip()]
+    lines = [] if items else [f"No finished case matches the filter and has these figures. {hint or ''}".strip()]
     lines += [f"Left out, as partial, failed or not yet analysed: {unfinished}."] * bool(unfinished)
     if len({(item.get("model"), item.get("profile")) for item in items}) > 1:
         lines.append("Cases of different models or profiles are kept apart. --pool pools them.")

@@ -1,6 +1,7 @@
 """Reading another detector's output: a CSV with a row for each box, and a row with only a time for an empty frame."""
 
 import csv
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -152,9 +153,10 @@ class _Cells:
             return "error" if "".join(cells[len(header) :]).strip() else "skip"
 
         places = [header.index(plain(name)) for name in COLUMNS]
+        # Arrow's threads are given nothing of Python's, which could keep the process from ending.
         table = pyarrow.csv.read_csv(
-            self._path.open("rb"),
-            pyarrow.csv.ReadOptions(skip_rows=skip, column_names=[str(place) for place in range(len(header))]),
+            pa.OSFile(os.fsencode(self._path)),
+            pyarrow.csv.ReadOptions(use_threads=False, skip_rows=skip, column_names=list(map(str, range(len(header))))),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=irregular),
             pyarrow.csv.ConvertOptions(
                 column_types={str(place): pa.string() for place in places}, include_columns=list(map(str, places))

@@ -15,13 +15,15 @@ from casereel.store.store import Store
 
 _USUAL = ("coverage_pct", "instrument_pct", "swap_count")
 _SIDE = "A model, a profile, or `model/profile`"
-# Only results of the same recordings and window as the current one can be compared.
+# Only results of the same recordings, window and corrections as the current one can be compared.
 _COMPARABLE = f"""
     SELECT case_id, model, runs.profile, {METHOD} AS method, {{}} FROM (
-        SELECT case_id, key, now.recorded_s AS whole_s, now.window_start_s AS from_s, now.window_end_s AS to_s
+        SELECT case_id, key, now.recorded_s AS whole_s, now.window_start_s AS from_s, now.window_end_s AS to_s,
+               now.corrections AS said
         FROM cases JOIN runs AS now ON now.id = run
     ) JOIN runs ON case_key = key
-    WHERE runs.status = 'done' AND (recorded_s, window_start_s, window_end_s) IS (whole_s, from_s, to_s) ORDER BY id"""
+    WHERE runs.status = 'done' AND (recorded_s, window_start_s, window_end_s) IS (whole_s, from_s, to_s)
+      AND corrections = said ORDER BY id"""
 
 
 class Pairing(Filter):

@@ -19,7 +19,7 @@ class Question:
     answer: Callable[[Snapshot, Any], Sequence[BaseModel]]
 
     def ask(self, cases: Snapshot, wanted: Filter) -> dict[str, Any]:
-        unfinished = 0 if cases.is_done.all() else int((wanted.picks(cases) & ~cases.is_done).sum())
+        unfinished = 0 if cases.is_done.all() else int((wanted.picks(cases) & cases.is_unfinished).sum())
         items = self.answer(cases, wanted)
         return {"items": items, "unfinished": unfinished, "hint": None if items else wanted.hint(cases)}
 

@@ -140,7 +140,7 @@ def groups(cases: Snapshot, wanted: Grouping, picked: Flags | None = None) -> It
     if (cell_count := int(cell.max(initial=0)) + 1) > defaults.MAX_GROUPS:
         raise UsageError(f"That makes {cell_count:,} groups, past the limit of {defaults.MAX_GROUPS:,}.")
     is_done = cases.is_done[rows]
-    unfinished = np.bincount(cell[~is_done], minlength=cell_count).tolist()
+    unfinished = np.bincount(cell[cases.is_unfinished[rows]], minlength=cell_count).tolist()
     rows, cell = rows[is_done], cell[is_done]
     keys = cell if wanted.pool else cases.method_of[rows] * cell_count + cell
     for key in np.flatnonzero(np.bincount(keys)).tolist():

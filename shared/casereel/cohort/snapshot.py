@@ -106,6 +106,11 @@ class Snapshot:
     _variables: dict[str, Floats] = field(default_factory=dict)
     _derived: dict[object, Any] = field(default_factory=dict)
 
+    @property
+    def is_unfinished(self) -> Flags:
+        """Another case's camera has no figures either, but none are missing."""
+        return self._once("unfinished", lambda: ~self.is_done & (self.status != "camera"))
+
     def lines(self, table: Table) -> Lines:
         return self._once(table, lambda: self.details.lines(self.store, table, self.runs))
 

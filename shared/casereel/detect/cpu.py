@@ -20,6 +20,8 @@ _TILE_CELLS = 6  # an object's candidates cluster within about this many cells
 
 @cache
 def _core() -> ov.Core:
+    # The bindings set NumPy up on first use, and two threads that meet there wait for each other for ever.
+    ov.Tensor(ov.Type.u8, [1]).data.fill(0)
     return ov.Core()
 
 

@@ -151,7 +151,7 @@ def _scorecard(scored: Scored, unseen: Unseen | None) -> Iterator[dict[str, Any]
     labelling = np.array([rule.role != "context" for rule in scored.rules])
     overall = scored.of_classes(labelling if labelling.any() else ~labelling)
     for name in ("precision", "recall", "f1"):
-        yield row(name, overall[f"frame_{name}"], "labelled frames")
+        yield row(name, overall[f"frame_{name}"], "by frame, not by box")
     recalls = scored.by_class["frame_recall"]
     weakest = int(np.argmin(np.nan_to_num(recalls[0], nan=2)))
     yield row("lowest class recall", recalls[:, weakest], scored.classes[weakest])

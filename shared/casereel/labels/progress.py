@@ -52,6 +52,5 @@ def sentence(row: dict[str, Any]) -> str:
     start = f"Round {row['round']}: {row['checked']} of {row['frames']} frames are checked"
     if row["corrected_pct"] is None:
         return f"{start}."
-    return (
-        f"{start}, and {row['corrected_pct']:g}% was corrected ({', '.join(f'{row[own]} {own}' for own in OUTCOMES)})."
-    )
+    counts = ", ".join(f"{row[own]} {own}" for own in OUTCOMES)
+    return f"{start}. On those that had pre-labels, {row['corrected_pct']:g}% was corrected ({counts})."

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from casereel.pipeline.joined import Joined, read_places
 from casereel.pipeline.viewing import Makings, load
 from casereel.schema import defaults
 from casereel.schema.errors import clock_text
+from casereel.schema.names import content_key
 from casereel.schema.spans import Correction, Span
 from casereel.schema.workflow import Layer
 from casereel.store import keys
@@ -68,6 +69,7 @@ def compute(
         "status": "partial" if is_partial else "done",
         "error": " ".join([*faults, *joined.losses]) if is_partial else None,
         "losses": json.dumps([*faults, *joined.losses]),
+        "corrections": content_key(list(map(astuple, corrections))),
         "profile": profile.name,
         "profile_settings": profile.model_dump_json(exclude={"name", "file"}, exclude_none=True),
         **{name: shared(name) for name in ("model", "model_id", "versions", "imgsz")},

@@ -45,7 +45,7 @@ class Cohorts:
         sections = [self._section(group) for group in groups(self.cases, Grouping(pool=self.wanted.pool), picked)]
         return {
             "sections": sorted(sections, key=lambda section: -len(section["group"].rows)),
-            "unfinished": int((picked & ~self.cases.is_done).sum()),
+            "unfinished": int((picked & self.cases.is_unfinished).sum()),
             "columns": list(self.cases.sheet),
             "colours": timelines.colours(self.store),
         }

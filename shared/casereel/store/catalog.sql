@@ -136,6 +136,7 @@ CREATE TABLE runs (
     recorded_s REAL NOT NULL,
     window_start_s REAL,
     window_end_s REAL,
+    corrections TEXT NOT NULL,         -- a digest of those that it includes
     duration_s REAL NOT NULL,          -- of the window, if there is one, like the metrics
     missing_s REAL NOT NULL,
     frame_count INTEGER NOT NULL,

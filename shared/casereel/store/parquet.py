@@ -18,8 +18,10 @@ def put_table(objects: Objects, key: str, table: pa.Table) -> None:
 
 
 def get_table(objects: Objects, key: str, columns: list[str] | None = None) -> pa.Table:
+    # Arrow's threads get a copy. If one let go of Python's bytes while the process was ending, it would never end.
+    (sink := pa.BufferOutputStream()).write(objects.get(key))
     try:
-        with pq.ParquetFile(pa.BufferReader(objects.get(key)), page_checksum_verification=True) as file:
+        with pq.ParquetFile(pa.BufferReader(sink.getvalue()), page_checksum_verification=True) as file:
             return file.read(columns)
     except (OSError, pa.ArrowInvalid) as error:
         raise Fault(f"the store's object {key} is damaged. Restore it from a backup.") from error
