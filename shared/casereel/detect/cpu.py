@@ -19,7 +19,7 @@ _TILE_CELLS = 6  # an object's candidates cluster within about this many cells
 
 
 @cache
-def _core() -> ov.Core:
+def core() -> ov.Core:
     # The bindings set NumPy up on first use, and two threads that meet there wait for each other for ever.
     ov.Tensor(ov.Type.u8, [1]).data.fill(0)
     return ov.Core()
@@ -27,7 +27,7 @@ def _core() -> ov.Core:
 
 def precisions() -> list[str]:
     """What this CPU computes natively."""
-    native = {name.lower() for name in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")}
+    native = {name.lower() for name in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")}
     if platform.machine().lower() not in ("x86_64", "amd64"):
         native.discard("int8")  # elsewhere OpenVINO simulates it, more slowly than FP32
     return [name for name in _HINTS if name in native]
@@ -37,7 +37,7 @@ def read_parts(converted: bytes) -> list[ov.Model]:
     """The trunk, then each level's geometry."""
     with zipfile.ZipFile(io.BytesIO(converted)) as archive:
         return [
-            _core().read_model(archive.read(f"{number}.xml"), archive.read(f"{number}.bin"))
+            core().read_model(archive.read(f"{number}.xml"), archive.read(f"{number}.bin"))
             for number in range(len(archive.namelist()) // 2)
         ]
 
@@ -94,4 +94,4 @@ class CpuEngine:
     def _compile(self, part: int, shape: tuple[int, ...]) -> ov.InferRequest:
         model = self._parts[part].clone()
         model.reshape([1, *shape])
-        return _core().compile_model(model, "CPU", self._config).create_infer_request()
+        return core().compile_model(model, "CPU", self._config).create_infer_request()

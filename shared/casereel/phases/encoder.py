@@ -4,19 +4,21 @@ import io
 import threading
 import zipfile
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from casereel.schema.boxes import Picture, Singles
 
+if TYPE_CHECKING:
+    import openvino as ov
+
 type Encoder = Callable[[Sequence[Picture]], Singles]
 
 
-def on_cpu(converted: bytes) -> Encoder:
-    import openvino as ov
-
+def on_cpu(core: ov.Core, converted: bytes) -> Encoder:
     with zipfile.ZipFile(io.BytesIO(converted)) as archive:
-        model = (core := ov.Core()).read_model(archive.read("model.xml"), archive.read("model.bin"))
+        model = core.read_model(archive.read("model.xml"), archive.read("model.bin"))
     config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
     compiled = core.compile_model(model, "CPU", config)
 

@@ -149,6 +149,8 @@ def _encoder(objects: Objects, extractor: Extractor) -> Encoder:
         return objects.get(keys.backbone(extractor.backbone, file))
 
     if extractor.device == "cpu":
-        return on_cpu(part("openvino.zip"))
+        from casereel.detect.cpu import core
+
+        return on_cpu(core(), part("openvino.zip"))
     usable_gpu()
     return on_device(part("config.json"), part("model.safetensors"), extractor.device)
