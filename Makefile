@@ -14,7 +14,7 @@ demo: install
 
 test: lint
 	-@$(MAKE) --no-print-directory $(PROGRAMS)/bin/docker-compose
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

@@ -40,8 +40,9 @@ class Casereel:
         return json.loads(out.getvalue() or "null"), said.getvalue()
 
     def run(self, *arguments, status=0, **options):
-        """With the demo model in FP32, unless the arguments say otherwise."""
-        return self.call("run", "--model", MODEL, "--precision", "fp32", *arguments, status=status, **options)
+        """With the demo model in FP32 and one worker, unless the arguments say otherwise. Other tests have the rest."""
+        usual = "--model", MODEL, "--precision", "fp32", "--workers", 1
+        return self.call("run", *usual, *arguments, status=status, **options)
 
     def opened(self):
         return Store(self.store)

@@ -16,6 +16,14 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no core is left waiting for one at the end."""
+    slow = ("stack", "executors", "backend", "pages", "cases", "video", "detector", "run", "label_sets", "queue", "api")
+    slow += ("phasing", "clips", "offline", "training", "phase_model", "remedies", "doctor")
+    places = {f"test_{name}": place for place, name in enumerate(slow)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(slow)))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI nothing may be left out, except what needs a GPU."""

@@ -35,12 +35,12 @@ def free_port():
 
 
 def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    started = time.monotonic()
+    while (waited_s := time.monotonic() - started) < seconds:
         with suppress(httpx.TransportError):
             if result := condition():
                 return result
-        time.sleep(0.05)
+        time.sleep(min(0.05 + waited_s / 40, 0.5))  # asking takes the cores from what is waited for
     pytest.fail(f"not within {seconds} s")
 
 

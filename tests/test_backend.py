@@ -113,7 +113,7 @@ def test_a_real_gpu(new_store, videos):
 def test_a_real_gpu_gives_the_same_rows_whatever_shares_a_batch(new_store, videos):
     alone, together = new_store("alone"), new_store("together")
     alone.run(videos[0], "--device", "cuda", "--precision", "fp16", "--workers", "1")
-    together.run(*videos, "--device", "cuda", "--precision", "fp16")
+    together.run(*videos, "--device", "cuda", "--precision", "fp16", "--workers", "8")
     boxes = "FROM detections WHERE case_id = 'long' ORDER BY frame_index, confidence"
     assert alone.rows(boxes) == together.rows(boxes)
     assert alone.bouts("long") == ["hook", "scissors", "unlabelled", "clipper"]

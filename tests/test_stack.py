@@ -122,7 +122,7 @@ def weather(stack, operation, folder, name, fault):
     counts, over = set(), threading.Event()
 
     def watch():
-        while not over.wait(0.5):
+        while not over.wait(1.5):
             with suppress(httpx.TransportError):
                 own = f"case_id IN ('{running.stem}', '{arriving.stem}')"
                 sql = f"SELECT count(*) AS n FROM frames WHERE {own} GROUP BY case_id"
