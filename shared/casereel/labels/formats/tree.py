@@ -173,7 +173,8 @@ def picture_size(file: IO[bytes] | bytes, name: str) -> tuple[int, int]:
         with PIL.Image.open(io.BytesIO(file) if isinstance(file, bytes) else file, formats=formats) as picture:
             is_sideways = picture.format != "PNG" and picture.getexif().get(_EXIF_ORIENTATION) in _SIDEWAYS
             width, height = picture.size
-    except OSError, ValueError, PIL.Image.DecompressionBombError:
+    # Once Ultralytics is loaded, an unknown format sends Pillow looking for a HEIF plug-in.
+    except OSError, ValueError, ImportError, PIL.Image.DecompressionBombError:
         raise CasereelError(f"{name}: not an image, or a damaged one.") from None
     if width * height > defaults.MAX_PICTURE_PIXELS:
         raise CasereelError(f"{name}: it is {width}×{height}, past the limit of 8192×8192.")
