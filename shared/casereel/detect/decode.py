@@ -8,7 +8,6 @@ import numpy as np
 
 from casereel.detect.card import ModelCard
 from casereel.detect.letterbox import Letterbox
-from casereel.detect.prepare import preparer
 from casereel.schema import defaults
 from casereel.schema.boxes import Boxes, Ints, Picture, Singles
 
@@ -48,6 +47,8 @@ class Detector:
         """With the picture as the network saw it."""
         if not self.preprocess:
             return self._detect(picture), picture
+        from casereel.detect.prepare import preparer  # with pydantic, which is a quarter of a worker's start
+
         steps = preparer(self.preprocess, self.letterbox.scaled, self.letterbox.displayed)
         return steps.restored(self._detect(picture := steps.apply(picture))), picture
 

@@ -1,5 +1,6 @@
 """Worker processes on this machine. Each runs one task at a time, so a crash is pinned on the task that caused it."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -75,6 +76,7 @@ class LocalPool(Executor):
 
 def _serve(pipe: Connection[Any, Any], setup: Task[object]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(50_000)  # as in the command: imports leave no garbage
     os.dup2(2, 1)  # standard output is for results
     threading.Thread(target=_end_with_parent, daemon=True).start()
     setup()

@@ -11,7 +11,7 @@ from casereel.detect.decode import Detector
 from casereel.pipeline.sampling import Plan
 from casereel.schema import defaults
 from casereel.schema.boxes import Boxes, Picture, Singles
-from casereel.schema.profile import default_role
+from casereel.schema.roles import default_role
 
 
 class Observer:

@@ -19,7 +19,8 @@ from casereel.schema import defaults
 from casereel.schema.boxes import Flags, Ints
 from casereel.schema.errors import CasereelError, UsageError
 from casereel.schema.names import plain
-from casereel.schema.profile import Profile, default_role
+from casereel.schema.profile import Profile
+from casereel.schema.roles import default_role
 from casereel.schema.spans import Correction, Span
 from casereel.store.store import Store
 from casereel.timeline.corrections import overlay

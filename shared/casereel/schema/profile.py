@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Annotated, Literal, get_args
+from typing import Annotated, get_args
 
 import tomli_w
 from pydantic import BeforeValidator, Field, StringConstraints
@@ -12,24 +12,15 @@ from casereel.schema import defaults
 from casereel.schema.errors import UsageError
 from casereel.schema.names import plain
 from casereel.schema.preprocess import Preprocess
+from casereel.schema.roles import DEFAULT_ROLES, Role, default_role
 from casereel.schema.settings import Section, parse_toml, read_toml
 
-type Role = Literal["instrument", "assisting", "transition", "context"]
 Threshold = Annotated[float, Field(ge=defaults.KEPT_CONFIDENCE, le=1)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ImageSize = Annotated[int, Field(ge=64, le=defaults.MAX_IMGSZ)]
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=defaults.MAX_NAME_LENGTH)]
 
 SHIPPED = Path(__file__).with_name("profiles")
-_DEFAULT_ROLES: dict[str, Role] = {
-    **dict.fromkeys(map(plain, defaults.ASSISTING_CLASSES), "assisting"),
-    **dict.fromkeys(map(plain, defaults.TRANSITION_CLASSES), "transition"),
-    **dict.fromkeys(map(plain, defaults.CONTEXT_CLASSES), "context"),
-}
-
-
-def default_role(name: str) -> Role:
-    return _DEFAULT_ROLES.get(plain(name), "instrument")
 
 
 class TimelineSection(Section):
@@ -129,8 +120,8 @@ class Profile(Settings):
 
     def _role(self, label: str, members: dict[str, ClassSection]) -> Role:
         roles = {section.role for section in members.values() if section.role}
-        if not roles and plain(label) in _DEFAULT_ROLES:
-            roles = {_DEFAULT_ROLES[plain(label)]}
+        if not roles and plain(label) in DEFAULT_ROLES:
+            roles = {DEFAULT_ROLES[plain(label)]}
         roles = roles or {default_role(name) for name in members}
         if len(roles) > 1:
             raise UsageError(f"{self.file}: {', '.join(members)} share the label {label!r} and must share a role.")

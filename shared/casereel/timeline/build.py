@@ -11,7 +11,7 @@ from casereel.schema import defaults, tables
 from casereel.schema.boxes import Flags, Ints, Singles
 from casereel.schema.metrics import CaseMetrics, Flicker, InstrumentMetrics
 from casereel.schema.names import plain
-from casereel.schema.profile import Role, default_role
+from casereel.schema.roles import Role, default_role
 from casereel.schema.spans import Correction
 from casereel.timeline.corrections import overlay
 from casereel.timeline.decide import View

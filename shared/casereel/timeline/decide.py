@@ -8,7 +8,8 @@ import numpy as np
 
 from casereel.schema import defaults
 from casereel.schema.boxes import Flags, Floats, Ints, Singles
-from casereel.schema.profile import ClassRule, Role, Settings
+from casereel.schema.profile import ClassRule, Settings
+from casereel.schema.roles import Role
 from casereel.timeline import stage
 from casereel.timeline.clock import Clock
 from casereel.timeline.evidence import Evidence, Sightings

@@ -7,7 +7,8 @@ import numpy as np
 
 from casereel.schema import defaults
 from casereel.schema.boxes import Flags, Floats, Ints, Singles
-from casereel.schema.profile import ClassRule, Role
+from casereel.schema.profile import ClassRule
+from casereel.schema.roles import Role
 from casereel.timeline.clock import Clock
 
 _CLOSE_S = 0.17

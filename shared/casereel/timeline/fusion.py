@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from casereel.schema.boxes import Ints, Singles
-from casereel.schema.profile import Role
+from casereel.schema.roles import Role
 from casereel.timeline.smooth import UNLABELLED, Smoother
 
 _RANKS: dict[Role, int] = {"context": 0, "transition": 1, "assisting": 2, "instrument": 3}

@@ -10,7 +10,7 @@ import numpy as np
 from casereel.schema import defaults
 from casereel.schema.boxes import Flags, Floats, Ints
 from casereel.schema.metrics import CaseMetrics, Flicker, InstrumentMetrics
-from casereel.schema.profile import Role
+from casereel.schema.roles import Role
 from casereel.timeline.clock import Clock, Stretches
 from casereel.timeline.smooth import TRANSITION, UNLABELLED, rows_of
 

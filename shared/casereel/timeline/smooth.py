@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from casereel.schema.boxes import Flags, Floats, Ints, Singles
-from casereel.schema.profile import Role
+from casereel.schema.roles import Role
 from casereel.timeline.clock import Clock
 
 UNLABELLED, TRANSITION = -1, -2  # other labels are rows of the confidence matrix
