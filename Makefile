@@ -2,6 +2,8 @@
 BIN := .venv/bin
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
+export UV_COMPILE_BYTECODE ?= 1
+
 PROGRAMS := .tools/programs
 BENCHMARKS := speed fidelity boxes scale service pages labels loop remedies phases recordings survey endurance
 
@@ -63,7 +65,7 @@ $(PROGRAMS)/bin/docker-compose: | install
 # uv takes the interpreter from .python-version. It finds one, or fetches one.
 .venv/.installed: pyproject.toml .python-version | $(filter .tools/%,$(UV))
 	$(UV) venv --quiet --allow-existing .venv
-	$(UV) pip install --quiet --compile-bytecode --python .venv --editable . --group dev
+	$(UV) pip install --quiet --python .venv --editable . --group dev
 	$(BIN)/python -m compileall -q shared services
 	touch $@
 

@@ -1,17 +1,19 @@
+import gc
 import os
 import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from browser import CHROMIUM, Visitor, chromium
 from casereel.demo.operation import MODEL
 from command import Casereel
-from films import act
 from servers import Minio, Service
 
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or torch's idle threads spin on the cores of other tests
+gc.set_threshold(50_000)
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -41,16 +43,28 @@ def shared():
     return folder
 
 
+def store_with(model, tmp_path_factory):
+    """A store's folder that holds the converted model, and no case. All of xdist's workers share it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / model.stem
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            Casereel(draft := tmp_path_factory.mktemp("converted") / "store").ok("model", "add", model)
+            (draft / "catalog.sqlite").unlink()
+            draft.rename(folder)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def converted(tmp_path_factory):
-    """A store that holds the converted demo model, and no case."""
-    folder = tmp_path_factory.mktemp("converted")
-    Casereel(folder / "store").ok(
-        "run", act(folder / "one.mp4", [("hook", 1)]), "--model", MODEL, "--precision", "fp32"
-    )
-    shutil.rmtree(folder / "store" / "objects" / "recordings")
-    (folder / "store" / "catalog.sqlite").unlink()
-    return folder / "store"
+    return store_with(MODEL, tmp_path_factory)
+
+
+@pytest.fixture
+def real(shared, tmp_path, tmp_path_factory):
+    """The reference model, and a store that has converted it."""
+    model = shared / "models" / "reference-yolov8n.pt"
+    return model, Casereel(Path(shutil.copytree(store_with(model, tmp_path_factory), tmp_path / "real")))
 
 
 @pytest.fixture

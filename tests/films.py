@@ -2,6 +2,7 @@
 
 import random
 from fractions import Fraction
+from functools import cache
 from itertools import islice
 
 import av
@@ -51,11 +52,12 @@ def act(path, script, *, seed=0, **options):
     names = [name for name, seconds in script for _ in range(round(seconds * 25))]
     background = drawing.tissue(np.random.default_rng(seed))
 
-    def picture(number, name):
-        tool = drawing.Tool(name=name, hinge_px=(440 + abs(number % 100 - 50), 170), angle_rad=3, length_px=70)
+    @cache
+    def picture(name, shift):
+        tool = drawing.Tool(name=name, hinge_px=(440 + shift, 170), angle_rad=3, length_px=70)
         return drawing.draw(background, [tool] if name else [])
 
-    return film(path, (picture(number, name) for number, name in enumerate(names)), **options)
+    return film(path, (picture(name, abs(number % 100 - 50)) for number, name in enumerate(names)), **options)
 
 
 def numbered(count):

@@ -32,7 +32,7 @@ from casereel.store.store import Store
 from casereel.video import nvdec
 from casereel.video.probe import probe
 from casereel.video.reader import Reader
-from films import act, scene, start_of
+from films import act, scene
 
 ON_A_CARD = Method(model_id="m", imgsz=640, backend=Backend(engine="torch", device="cuda"))
 NEEDS_A_CARD = pytest.mark.skipif(not nvidia.first_card(), reason="needs an NVIDIA card and its driver")
@@ -87,25 +87,26 @@ def test_a_failed_check_settles_fp32(casereel, videos, monkeypatch):
     assert (first[1], first[2]["passed"]) == ("fp32", False)
 
 
-def agrees_with_openvino(new_store, video, **wish):
+def agrees_with_openvino(new_store, **wish):
     boxes = "SELECT frame_index, class_name, confidence, x1, y2, keypoints[1].x FROM detections WHERE confidence > 0.5"
     cpu, card = new_store("cpu"), new_store("gpu")
-    video = start_of(video, cpu.store.parent / "start.mp4", 300)
+    # Twelve seconds make several chunks, whose threads share batches.
+    video = act(cpu.store.parent / "slow.mp4", [("hook", 1.2), ("scissors", 1.2)], codec="h264 without B", rate=5)
     analyse(cpu, video, every_frame=True, precision="fp32", device="cpu")
     analyse(card, video, every_frame=True, precision="fp32", **wish)
     assert "torch" in json.loads(card.column("SELECT versions FROM runs")[0])
-    assert len(cpu.rows(boxes)) == 300
+    assert len(cpu.rows(boxes)) == 60
     assert card.rows(boxes) == [pytest.approx(row, abs=0.05) for row in cpu.rows(boxes)]
 
 
-def test_the_gpus_code_on_the_cpu(new_store, videos):
-    agrees_with_openvino(new_store, videos[0], gpu="cpu")
+def test_the_gpus_code_on_the_cpu(new_store):
+    agrees_with_openvino(new_store, gpu="cpu")
 
 
 @pytest.mark.gpu
 @NEEDS_A_CARD
-def test_a_real_gpu(new_store, videos):
-    agrees_with_openvino(new_store, videos[0], device="cuda")
+def test_a_real_gpu(new_store):
+    agrees_with_openvino(new_store, device="cuda")
 
 
 @pytest.mark.gpu

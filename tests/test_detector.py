@@ -51,12 +51,10 @@ def both_sides(ultralytics, casereel, video, model):
     return ours, theirs
 
 
-def test_boxes_match_on_a_real_clip(shared, ultralytics, casereel, tmp_path):
+def test_boxes_match_on_a_real_clip(shared, ultralytics, real, tmp_path):
+    model, casereel = real
     clip = start_of(sorted((shared / "data" / "clips").glob("*.mp4"))[1], tmp_path / "clip.mp4", 260)
-    ours, theirs = (
-        [row[:7] for row in side]
-        for side in both_sides(ultralytics, casereel, clip, shared / "models" / "reference-yolov8n.pt")
-    )
+    ours, theirs = ([row[:7] for row in side] for side in both_sides(ultralytics, casereel, clip, model))
     for one, other in ((ours, theirs), (theirs, ours)):
         assert len(found := matched(one, other)) >= 200
         assert found.mean() >= 0.98

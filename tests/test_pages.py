@@ -27,13 +27,14 @@ def video_time(page):
     return page.locator("video").evaluate("video => video.currentTime")
 
 
-def test_from_real_clips_to_a_download(visit, shared, tmp_path):
+def test_from_real_clips_to_a_download(visit, shared, real, tmp_path):
+    model, casereel = real
     (card := tmp_path / "card").mkdir()
-    for clip in sorted((shared / "data" / "clips").glob("*.mp4"))[:2]:
-        start_of(clip, card / clip.name, 400)
+    for clip, frames in zip(sorted((shared / "data" / "clips").glob("*.mp4")), (50, 400), strict=False):
+        start_of(clip, card / clip.name, frames)
     (card / "notes.txt").write_text("not a recording")
-    with Service(tmp_path / "store", model=shared / "models" / "reference-yolov8n.pt") as service:
-        with Casereel(service.store).opened() as store:  # the check of INT8 is tested elsewhere, and takes a minute
+    with Service(casereel.store, model=model) as service:
+        with casereel.opened() as store:  # the check of INT8 is tested elsewhere, and takes a minute
             model_id = store.rows("SELECT model_id FROM models")[0][0]
             store.insert(
                 "precisions",

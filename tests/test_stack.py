@@ -47,8 +47,8 @@ def operation(converted, tmp_path_factory):
     return video, casereel.rows(FRAMES.format("op"))
 
 
-def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, bare, tmp_path):
-    model, clips = shared / "models/reference-yolov8n.pt", sorted((shared / "data/clips").glob("*.mp4"))
+def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, real, tmp_path):
+    (model, local), clips = real, sorted((shared / "data/clips").glob("*.mp4"))
     clips = clips if IS_LONG else [start_of(clip, tmp_path / clip.name, 125) for clip in clips[:3]]
     (card := tmp_path / "card").mkdir()
     for chapter, clip in enumerate(clips[:2], 1):
@@ -56,14 +56,14 @@ def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, bare, tmp_p
     paths = [card, *clips[2:]]
     stack.call("model", "add", model, "--name", "real")
     stack.upload(*paths, "--model", "real")
-    bare.run(*paths, "--model", model)
+    local.run(*paths, "--model", model)
     swaps = stack.get("/v1/metrics/swaps", model="real")["items"]
-    assert [(row["case_id"], row["swap_count"]) for row in swaps] == bare.rows(
+    assert [(row["case_id"], row["swap_count"]) for row in swaps] == local.rows(
         "SELECT case_id, swap_count FROM case_metrics"
     )
     assert len(swaps) == len(paths)
     for row in swaps:
-        assert stack.rows(FRAMES.format(row["case_id"])) == bare.rows(FRAMES.format(row["case_id"]))
+        assert stack.rows(FRAMES.format(row["case_id"])) == local.rows(FRAMES.format(row["case_id"]))
 
 
 def test_the_stock_client_uploads_and_resumes(stack, operation, tmp_path):
