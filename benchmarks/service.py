@@ -66,7 +66,14 @@ def replicate(store: Store, count: int, *, own_frames: bool = False) -> None:
             facts = {"position": 0, "size": 1, "duration_s": run["recorded_s"], "started_at": 1e9 + 1e5 * number}
             store.insert("recordings", dict.fromkeys(("id", "case_key", "name"), run["case_key"]) | facts)
             store.rows("UPDATE cases SET run = ? WHERE key = ?", new := store.insert("runs", run), run["case_key"])
-            for name in ("run_instruments", "run_motion", "run_flicker", "run_phases", "run_phase_metrics"):
+            for name in (
+                "run_instruments",
+                "run_motion",
+                "run_flicker",
+                "run_swap_pairs",
+                "run_phases",
+                "run_phase_metrics",
+            ):
                 for row in store.rows(f"SELECT * FROM {name} WHERE run = ?", original["id"]):
                     store.insert(name, dict(row) | {"run": new})
 

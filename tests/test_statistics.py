@@ -6,7 +6,10 @@ import pingouin
 import pytest
 from scipy import stats
 
-from casereel.cohort import estimates
+from casereel.cohort import estimates, flicker
+from casereel.cohort.ledger import Ledger
+from casereel.cohort.selection import Grouping
+from casereel.report.contents import Cohorts, Survey
 from casereel.schema.errors import UsageError
 from casereel.schema.spans import seconds
 from command import Casereel
@@ -200,3 +203,24 @@ def test_motion_follows_one_of_two_alike_and_is_compared_only_at_one_rate(bare, 
     found = [row for row in ask(bare, "stats", "motion") if row["class_name"] == "hook"]
     assert [(row["sample_hz"], row["path_px"]["n"], row["left_out"]) for row in found] == [(1, 1, 1), (5, 1, 1)]
     assert "moving camera" in bare.ok("stats", "motion").stderr
+
+
+def test_a_page_lists_the_idlest_cases_with_their_place_among_all(study):
+    with study.opened() as store:
+        (section,) = Cohorts(store, Ledger().current(store), Survey(), most_cases=3).contents()["sections"]
+    listed = [(row["case_id"], round(idle)) for row, idle, _ in section["listed"]]
+    assert listed == [("1", 100), ("8", 93), ("2", 87)]
+
+
+def test_a_running_service_forgets_the_swaps_of_an_erased_case(bare):
+    ledger = Ledger()
+
+    def pairs():
+        with bare.opened() as store:
+            (found,) = flicker.check_swaps(ledger.current(store), Grouping())
+        return [(pair.from_label, pair.to_label, pair.swap_count) for pair in found.pairs]
+
+    cases(bare, {"a": [("hook", 5), ("clipper", 5)], "b": [("hook", 6), ("clipper", 5), ("hook", 5)]}, rate=10)
+    assert pairs() == [("hook", "clipper", 2), ("clipper", "hook", 1)]
+    bare.ok("cases", "erase", "b", "--yes")
+    assert pairs() == [("hook", "clipper", 1)]

@@ -115,7 +115,7 @@ def cohort_page(request: Request, who: Anyone, service: Shared) -> Response:
     try:
         found["wanted"] = wanted = _asked(request, Survey)
         service.audit_query(who, "cohort", wanted)
-        found |= Cohorts(store, cases, wanted).contents()
+        found |= Cohorts(store, cases, wanted, most_cases=50).contents()
         if asked.get("x"):
             question = _asked(request, correlation.Correlating)
             rows = wanted.picks(cases) & cases.is_done

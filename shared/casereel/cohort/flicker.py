@@ -1,19 +1,27 @@
 """Are the swaps real? Bout lengths, the count under other rules, and the pairs that flicker."""
 
-import json
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from casereel.cohort.details import Table
 from casereel.cohort.selection import Grouping, Heading, groups
 from casereel.cohort.snapshot import Snapshot
 from casereel.schema import defaults
-from casereel.store.store import Store
+from casereel.schema.boxes import Ints
 
 _FLICKER_SHARE, _FLICKER_SWAPS = 0.25, 4
+_LEVELS_S, _EDGES_S = defaults.MIN_BOUT_LEVELS_S, defaults.BOUT_LENGTH_EDGES_S
+_COUNTS = Table(
+    source="run_flicker",
+    keys=(),
+    figures=(
+        *(f"swap_counts ->> {at}" for at in range(len(_LEVELS_S))),
+        *(f"bout_counts ->> {at}" for at in range(len(_EDGES_S) + 1)),
+    ),
+)
+_PAIRS = Table(source="run_swap_pairs", keys=("from_label", "to_label"), figures=("swap_count", "undone_count"))
 
 
 class Level(BaseModel):
@@ -50,43 +58,33 @@ class SwapCheck(Evidence, Heading):
 
 
 def check_swaps(cases: Snapshot, wanted: Grouping) -> list[SwapCheck]:
-    return [
-        SwapCheck(**group.heading(), **evidence(cases.store, cases.runs[group.rows].tolist()))
-        for group in groups(cases, wanted)
-    ]
+    return [SwapCheck(**group.heading(), **evidence(cases, cases.runs[group.rows])) for group in groups(cases, wanted)]
 
 
-def evidence(store: Store, runs: Sequence[int]) -> dict[str, Any]:
-    lists = ", ".join(
-        f"'[' || ifnull(group_concat({name}), '') || ']'" for name in ("swap_counts", "bout_counts", "pairs")
-    )
-    query = f"SELECT {lists} FROM run_flicker WHERE run IN (SELECT value FROM json_each(?))"
-    swap_counts, bout_counts, pairs = map(json.loads, store.rows(query, json.dumps(runs))[0])
-    every, undone = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for own in pairs:
-        for source, to, count, undone_count in own:
-            every[source, to] += count
-            undone[source, to] += undone_count
-    edges_s, levels_s = defaults.BOUT_LENGTH_EDGES_S, defaults.MIN_BOUT_LEVELS_S
-    swaps = np.reshape(swap_counts, (-1, len(levels_s))).sum(axis=0).tolist()
-    bouts = np.reshape(bout_counts, (-1, len(edges_s) + 1)).sum(axis=0).tolist()
+def evidence(cases: Snapshot, runs: Ints) -> dict[str, Any]:
+    """`runs` may hold a partial result, which has no row of its own among the figures."""
+    counts, pairs = (cases.details.lines(cases.store, table, runs) for table in (_COUNTS, _PAIRS))
+    swaps, bouts = (own.tolist() for own in np.split(counts.figures.sum(axis=1).astype(int), [len(_LEVELS_S)]))
+    every, undone = (np.bincount(pairs.code, own, len(pairs.keys)).astype(int).tolist() for own in pairs.figures)
+    swapped = sorted(zip(pairs.keys, every, undone, strict=True), key=lambda own: (-own[1], own[0]))
     return {
         "levels": [
             Level(min_bout_s=level_s, swap_count=count, swaps_per_case=count / len(runs))
-            for level_s, count in zip(levels_s, swaps, strict=True)
+            for level_s, count in zip(_LEVELS_S, swaps, strict=True)
         ],
         "bout_lengths": [
             Lengths(from_s=low_s, below_s=high_s, bout_count=count, share_pct=100 * count / (sum(bouts) or 1))
-            for low_s, high_s, count in zip((0, *edges_s), (*edges_s, None), bouts, strict=True)
+            for low_s, high_s, count in zip((0, *_EDGES_S), (*_EDGES_S, None), bouts, strict=True)
         ],
         "pairs": [
             SwapPair(
                 from_label=pair[0],
                 to_label=pair[1],
                 swap_count=count,
-                undone_count=undone[pair],
-                flickers=undone[pair] >= max(_FLICKER_SHARE * count, _FLICKER_SWAPS),
+                undone_count=undone_count,
+                flickers=undone_count >= max(_FLICKER_SHARE * count, _FLICKER_SWAPS),
             )
-            for pair, count in sorted(every.items(), key=lambda item: (-item[1], item[0]))
+            for pair, count, undone_count in swapped
+            if count
         ],
     }

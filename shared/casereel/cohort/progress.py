@@ -1,6 +1,7 @@
 """Cases one by one: along a learning curve, and against their cohort."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field
 from casereel.cohort import estimates
 from casereel.cohort.selection import Group, Grouping, Heading, groups
 from casereel.cohort.snapshot import Snapshot
-from casereel.schema.boxes import Floats
+from casereel.schema.boxes import Floats, Ints
 from casereel.schema.errors import UsageError
 
 _FEWEST_CASES = 5
@@ -98,18 +99,26 @@ def standings(cases: Snapshot, wanted: Grouping) -> list[Standing]:
     shown, found = wanted.picks(cases), []
     for group in groups(cases, wanted.model_copy(update={"case_id": [], "search": None})):
         group = replace(group, rows=group.rows[~np.isnan(cases.measures["idle_pct"][group.rows])])  # has a detector
-        own, columns, reason = shown[group.rows], {}, _TOO_FEW if len(group.rows) < _FEWEST_CASES else None
-        for name in STANDING:
-            columns[name] = (values := cases.measures[name][group.rows])[own].tolist()
-            if len(values) >= _FEWEST_CASES:
-                columns[f"{name}_median"] = [float(np.median(values))] * len(columns[name])
-                if values.min() == values.max():
-                    reason = f"{name} is the same in every case, so it has no percentile."
-                else:
-                    lower = np.sort(values).searchsorted(values[own])
-                    columns[f"{name}_percentile"] = (100 * lower / (len(values) - 1)).tolist()
+        own = group.rows[shown[group.rows]]
+        columns, reason = against_cohort(cases, own, group.rows)
+        common: dict[str, Any] = group.heading() | {"reason": reason}
         found += [
-            Standing(**group.heading(), case_id=case_id, reason=reason, **dict(zip(columns, values, strict=True)))
-            for case_id, *values in zip(cases.names(group.rows[own]), *columns.values(), strict=True)
+            Standing(**common, case_id=case_id, **dict(zip(columns, values, strict=True)))
+            for case_id, *values in zip(cases.names(own), *columns.values(), strict=True)
         ]
     return found
+
+
+def against_cohort(cases: Snapshot, own: Ints, cohort: Ints) -> tuple[dict[str, list[float]], str | None]:
+    """Columns of `Standing` for some of a cohort's rows, and why any are missing."""
+    columns, reason = {}, _TOO_FEW if len(cohort) < _FEWEST_CASES else None
+    for name in STANDING:
+        values, ordered = cases.measures[name][own], np.sort(cases.measures[name][cohort])
+        columns[name] = values.tolist()
+        if len(cohort) >= _FEWEST_CASES:
+            columns[f"{name}_median"] = [float(np.median(ordered))] * len(own)
+            if ordered[0] == ordered[-1]:
+                reason = f"{name} is the same in every case, so it has no percentile."
+            else:
+                columns[f"{name}_percentile"] = (100 * ordered.searchsorted(values) / (len(cohort) - 1)).tolist()
+    return columns, reason

@@ -100,7 +100,11 @@ def compute(
         "run_instruments": [asdict(instrument) for instrument in timeline.instruments],
         "run_segments": list(_segments(joined, timeline.labelled if has_detector else None, marks.segments)),
         "run_motion": [asdict(motion) for motion in motions],
-        "run_flicker": [{name: json.dumps(value) for name, value in asdict(timeline.flicker).items()}],
+        "run_flicker": [{name: json.dumps(getattr(timeline.flicker, name)) for name in ("swap_counts", "bout_counts")}],
+        "run_swap_pairs": [
+            dict(zip(("from_label", "to_label", "swap_count", "undone_count"), pair, strict=True))
+            for pair in timeline.flicker.pairs
+        ],
     }
 
 

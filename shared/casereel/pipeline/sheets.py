@@ -13,7 +13,6 @@ from casereel.cases import catalog, erasure, marks, regroup, sheets
 from casereel.cases.marks import Marks
 from casereel.cases.sheet_file import Reading, Sheet, SheetRow, column_name, read_sheet
 from casereel.cases.sheets import Fit
-from casereel.pipeline import finish, viewing
 from casereel.schema import defaults
 from casereel.schema.cells import TYPE_NAMES
 from casereel.schema.errors import CasereelError, Fault, Outage, UsageError, clock_text
@@ -182,6 +181,8 @@ def _give(store: Store, row: SheetRow, fit: Fit) -> list[str]:
             places[member["id"]] = place
         order = sorted(places, key=lambda one: places[one])
         if is_changed := len(fit.keys) > 1 or order != list(places):
+            from casereel.pipeline import finish, viewing
+
             if not finish.have_one_model(viewing.analyses_of(store, present, {}).values()):
                 raise UsageError("its files were analysed with different models.")
             regroup.join(store, fit.keys, order)
@@ -213,6 +214,8 @@ def _require_clear_times(store: Store, key: str, row: SheetRow) -> None:
 def _finish(store: Store, keys: list[str]) -> list[str]:
     problems = []
     for key in keys:
+        from casereel.pipeline import finish  # most sheets change no result, and need no NumPy or Arrow
+
         try:
             finish.finish_or_queue(store, key)
         except CasereelError as error:

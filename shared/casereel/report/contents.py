@@ -39,6 +39,7 @@ class Cohorts:
     store: Store
     cases: Snapshot
     wanted: Survey
+    most_cases: int | None = None  # of more, only the idlest are listed
 
     def contents(self) -> dict[str, Any]:
         picked = self.wanted.picks(self.cases)
@@ -59,8 +60,11 @@ class Cohorts:
         if np.isnan(figures["coverage_pct"]).any():  # without a detector
             return phased | {"group": group, "figures": figures, "overall": None}
         variables = [*metrics.USUAL, *["raw_swap_count"] * bool(np.isfinite(figures["raw_swap_count"]).any())]
-        standings = {one.case_id: one for one in progress.standings(cases, whole)}
-        listed = [row | {"_standing": standings[row["case_id"]]} for row in metrics.rows(cases, rows, _LISTED)]
+        listed = rows
+        if self.most_cases and len(rows) > self.most_cases:
+            listed = rows[np.argsort(-figures["idle_pct"], kind="stable")[: self.most_cases]]
+        standing, reason = progress.against_cohort(cases, listed, rows)
+        percentiles = (standing.get(f"{name}_percentile", [None] * len(listed)) for name in progress.STANDING)
         used = [one for one in metrics.instruments(cases, whole) if one.active_s]
         others = {
             name: float(figures[f"{name}_pct"] @ figures["duration_s"]) / 100
@@ -99,9 +103,10 @@ class Cohorts:
             "against_swaps": correlation.correlate(cases, Correlating(pool=True)),
             "curves": sorted(curves, key=lambda curve: -curve.n)[:_MOST_CURVES],
             "curve_count": len(curves),
-            "flicker": flicker.evidence(store, cases.runs[rows].tolist()),
+            "flicker": flicker.evidence(cases, cases.runs[rows]),
             "motion": [one for one in motion.summarise_motion(cases, whole) if one.path_px.max],
-            "listed": listed,
+            "listed": list(zip(metrics.rows(cases, listed, _LISTED), *percentiles, strict=True)),
+            "unranked": reason,
         }
 
 
@@ -143,7 +148,7 @@ def case_contents(store: Store, cases: Snapshot, case_id: str) -> dict[str, Any]
             "phase_stretches": timelines.phases_of(store, run["id"], "phase"),
             "review_s": store.rows("SELECT sum(review_s) FROM recordings WHERE case_key = ?", case["key"])[0][0],
             "standing": next(iter(standing), None),
-            "flicker": flicker.evidence(store, [run["id"]]),
+            "flicker": flicker.evidence(cases, np.array([run["id"]])),
             "motion": store.rows(
                 "SELECT * FROM run_motion WHERE run = ? AND path_px > 0 ORDER BY class_name, length(point), point",
                 run["id"],

@@ -223,10 +223,18 @@ CREATE TABLE run_motion (
 
 CREATE TABLE run_flicker (
     run INTEGER PRIMARY KEY REFERENCES runs,
-    swap_counts TEXT NOT NULL,         -- JSON, as are the two below
-    bout_counts TEXT NOT NULL,
-    pairs TEXT NOT NULL
+    swap_counts TEXT NOT NULL,         -- JSON, both
+    bout_counts TEXT NOT NULL
 ) STRICT;
+
+CREATE TABLE run_swap_pairs (
+    run INTEGER NOT NULL REFERENCES runs,
+    from_label TEXT NOT NULL,
+    to_label TEXT NOT NULL,
+    swap_count INTEGER NOT NULL,
+    undone_count INTEGER NOT NULL,
+    PRIMARY KEY (run, from_label, to_label)
+) STRICT, WITHOUT ROWID;
 
 -- Each level's stretches cover the case, so some are unlabelled.
 CREATE TABLE run_phases (

@@ -24,6 +24,7 @@ RUN_TABLES = (
     "run_segments",
     "run_motion",
     "run_flicker",
+    "run_swap_pairs",
     "run_phases",
     "run_doubts",
     "run_phase_metrics",
