@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 from casereel.query import dictionary
+from casereel.query.pseudonyms import without_names
 from casereel.query.views import VIEWS
 from casereel.store.store import Store
 from command import Casereel
@@ -140,3 +141,18 @@ def test_the_pandas_recipes_in_the_manual(filled, service, tmp_path):
     assert len(printed) == 2
     assert printed[0] == printed[1]
     assert re.search(r"=1\+1 +3.333", printed[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "shown"),
+    [
+        ("007", "see 007, not 10070", "see case-1, not 10070"),
+        ("Ng", "Mrs NG: bleeding", "Mrs case-1: bleeding"),
+        ("Doe_Jane", "doe, jane or DoeJane2", "case-1 or case-12"),
+        ("Mu\u0308ller", "Herr MÜLLER", "Herr case-1"),
+        ("1", "1.mp4", "case-1"),
+        ("c07", "uneventful", "uneventful"),
+    ],
+)
+def test_a_cell_loses_its_cases_name_however_short_or_spelt(name, cell, shown):
+    assert without_names(cell, {name, f"{name}.mp4"}, "case-1") == shown

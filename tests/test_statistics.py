@@ -205,11 +205,11 @@ def test_motion_follows_one_of_two_alike_and_is_compared_only_at_one_rate(bare, 
     assert "moving camera" in bare.ok("stats", "motion").stderr
 
 
-def test_a_page_lists_the_idlest_cases_with_their_place_among_all(study):
+def test_a_page_lists_the_cases_that_stand_out_with_their_place_among_all(study):
     with study.opened() as store:
-        (section,) = Cohorts(store, Ledger().current(store), Survey(), most_cases=3).contents()["sections"]
-    listed = [(row["case_id"], round(idle)) for row, idle, _ in section["listed"]]
-    assert listed == [("1", 100), ("8", 93), ("2", 87)]
+        (section,) = Cohorts(store, Ledger().current(store), Survey(), most_cases=2).contents()["sections"]
+    listed = [(row["case_id"], round(idle), round(swaps)) for row, idle, swaps in section["listed"]]
+    assert listed == [("1", 100, 33), ("13", 7, 100)]
 
 
 def test_a_running_service_forgets_the_swaps_of_an_erased_case(bare):
@@ -224,3 +224,11 @@ def test_a_running_service_forgets_the_swaps_of_an_erased_case(bare):
     assert pairs() == [("hook", "clipper", 2), ("clipper", "hook", 1)]
     bare.ok("cases", "erase", "b", "--yes")
     assert pairs() == [("hook", "clipper", 1)]
+
+
+def test_resmooth_can_leave_a_case_out(bare, tmp_path):
+    cases(bare, {"a": [("hook", 5)], "b": [("hook", 6)]})
+    (profile := tmp_path / "calm.toml").write_text("[timeline]\nmin_bout_s = 2")
+    bare.ok("resmooth", "--profile", profile, "--except", "a")
+    assert bare.rows("SELECT case_id, profile FROM case_metrics") == [("a", "default"), ("b", "calm")]
+    assert "nobody" in bare.call("resmooth", "--except", "nobody", status=2).stderr

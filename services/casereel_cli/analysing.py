@@ -113,7 +113,9 @@ def resmooth(arguments: Namespace) -> int:
     profile = profile_of(arguments)
     with store_of(arguments) as store:
         with Terminal() as terminal:
-            cases = rebuild(store, arguments.cases, profile, terminal, phasing_of(arguments, store))
+            cases = rebuild(
+                store, arguments.cases, profile, terminal, phasing_of(arguments, store), left_out=arguments.left_out
+            )
         return _show(arguments, store, cases, terminal.problems)
 
 

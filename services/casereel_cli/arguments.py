@@ -82,6 +82,9 @@ def _analysing(commands: Commands) -> None:
 
     resmooth = add_command(commands, "resmooth", "rebuild timelines from the stored boxes", "analysing.resmooth")
     resmooth.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
+    resmooth.add_argument(
+        "--except", dest="left_out", action="append", default=[], metavar="CASE", help="not this one; repeat it"
+    )
     add_profile(resmooth)
     phase_arguments.add_phases(resmooth)
 

@@ -41,7 +41,7 @@ class SwapPair(BaseModel):
     from_label: str
     to_label: str
     swap_count: int
-    undone_count: int = Field(description=f"Those within {defaults.UNDONE_S:g} s of the swap back")
+    undone_count: int = Field(description=f"Those less than {defaults.UNDONE_S:g} s from the swap back")
     flickers: bool = Field(
         description=f"At least {_FLICKER_SHARE:.0%} of them are undone, and at least {_FLICKER_SWAPS}"
     )

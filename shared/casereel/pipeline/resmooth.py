@@ -15,12 +15,20 @@ from casereel.store.store import Store
 
 
 def resmooth(
-    store: Store, case_ids: Sequence[str], profile: Profile | None, listener: Listener, phases: Phasing | None = None
+    store: Store,
+    case_ids: Sequence[str],
+    profile: Profile | None,
+    listener: Listener,
+    phases: Phasing | None = None,
+    *,
+    left_out: Sequence[str] = (),
 ) -> list[str]:
     """The cases named, or every analysed one. The profile is checked against them all before any is changed."""
     everything = "SELECT * FROM cases WHERE key IN (SELECT case_key FROM recordings WHERE analysis NOT NULL)"
     everything += " AND status != 'camera'"  # another camera has a profile of its own
     cases = [catalog.case_named(store, name) for name in dict.fromkeys(case_ids)] or store.rows(everything)
+    spared = {catalog.case_named(store, name)["key"] for name in left_out}
+    cases = [case for case in cases if case["key"] not in spared]
     analyses = {case["key"]: viewing.analyses_of(store, catalog.members(store, case["key"]), {}) for case in cases}
     if profile:
         viewing.require_fitted(store, profile)
@@ -29,7 +37,7 @@ def resmooth(
                 require_fit(store, case, list(analyses[case["key"]].values()), profile)
             except UsageError as error:
                 raise UsageError(
-                    f"{error}{' No case was changed. To leave this one out, name the rest.' * (len(cases) > 1)}"
+                    f"{error}{' No case was changed. --except leaves one out.' * (len(cases) > 1)}"
                 ) from None
         imported = {row["key"]: row for own in analyses.values() for row in own.values() if not row["model_id"]}
         if imported:

@@ -3,6 +3,7 @@
 import hmac
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from casereel.schema.errors import NotFound, UsageError
 from casereel.schema.names import plain
 from casereel.store.store import Store
 
-_SHORT_NAME = 4  # a name such as `1` is replaced only where it is the whole cell
+_SHORT_NAME = 4  # a name such as `Ng` is replaced only where it is a whole word
+_WORD = re.compile(r"[^\W_]+")
 # Messages quote file names, a file's digest finds the file, and a camera's clock finds the patient in a theatre list.
 _NUMBERED = "(SELECT 'recording-' || rowid FROM main.recordings AS real WHERE real.id = {})"
 _HIDDEN = {
@@ -59,11 +61,14 @@ def names_of(store: Store) -> dict[str, set[str]]:
 
 
 def without_names(text: str, names: Iterable[str], pseudonym: str) -> str:
-    """A sheet's cell can repeat the name of its case."""
+    """A sheet's cell can repeat the name of its case, in other letter case or with other separators."""
+    patterns, composed = [], unicodedata.normalize("NFC", text)
     for name in sorted(names, key=len, reverse=True):
-        if name.casefold() in text.casefold() and (len(name) >= _SHORT_NAME or len(name) == len(text)):
-            text = re.sub(re.escape(name), pseudonym, text, flags=re.IGNORECASE)
-    return text
+        words = _WORD.findall(unicodedata.normalize("NFC", name)) or [name]
+        if all(word.casefold() in composed.casefold() for word in words):
+            own = r"[\W_]*".join(map(re.escape, words))
+            patterns.append(own if len(name) >= _SHORT_NAME else rf"(?<![^\W_]){own}(?![^\W_])")
+    return re.sub("|".join(patterns), pseudonym, composed, flags=re.IGNORECASE) if patterns else text
 
 
 def chosen_columns(store: Store, names: Collection[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from casereel.cases import cameras, catalog
-from casereel.cohort import correlation, flicker, metrics, motion, phases, progress
+from casereel.cohort import correlation, estimates, flicker, metrics, motion, phases, progress
 from casereel.cohort.correlation import Correlating
 from casereel.cohort.selection import Group, Grouping, groups
 from casereel.cohort.snapshot import Snapshot
@@ -39,7 +39,7 @@ class Cohorts:
     store: Store
     cases: Snapshot
     wanted: Survey
-    most_cases: int | None = None  # of more, only the idlest are listed
+    most_cases: int | None = None  # of more, only those highest in idle time or in swaps are listed
 
     def contents(self) -> dict[str, Any]:
         picked = self.wanted.picks(self.cases)
@@ -62,7 +62,8 @@ class Cohorts:
         variables = [*metrics.USUAL, *["raw_swap_count"] * bool(np.isfinite(figures["raw_swap_count"]).any())]
         listed = rows
         if self.most_cases and len(rows) > self.most_cases:
-            listed = rows[np.argsort(-figures["idle_pct"], kind="stable")[: self.most_cases]]
+            highest = np.maximum(*(estimates.ranks(figures[name]) for name in progress.STANDING))
+            listed = rows[np.argsort(-highest, kind="stable")[: self.most_cases]]
         standing, reason = progress.against_cohort(cases, listed, rows)
         percentiles = (standing.get(f"{name}_percentile", [None] * len(listed)) for name in progress.STANDING)
         used = [one for one in metrics.instruments(cases, whole) if one.active_s]
@@ -124,6 +125,7 @@ def case_contents(store: Store, cases: Snapshot, case_id: str) -> dict[str, Any]
             "segments": segments,
             "cameras": [own.name for own in cameras.of_case(store, case["key"])],
             "columns": list(sheet_columns(store)),
+            "units": store.setting("sheet_units") or {},
         }
         found |= {"colours": timelines.colours(store), "run": None, "bouts": []}
         if case["status"] not in ("done", "partial"):
