@@ -41,6 +41,7 @@ def video(seed, procedure="", noise=0.7):
 @pytest.mark.parametrize("is_causal", [True, False])
 def test_later_frames_change_nothing_in_a_causal_model_alone(is_causal):
     model = fit([video(0), video(1)], WORKFLOW, Recipe(is_causal=is_causal, updates=10))
+    assert np.float32(1e-30) * np.float32(1e-10) > 0, "training must leave the thread's arithmetic as it was"
     whole = replace(one := video(2), features=np.tile(one.features, (30, 1)))
     changed = replace(whole, features=np.vstack([whole.features[:1500], -whole.features[1500:]]))
     before, after, cut = (

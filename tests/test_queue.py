@@ -76,7 +76,7 @@ def test_erasure_leaves_nothing_even_while_the_case_runs(service, long, short):
     service.call("cases", "split", "short")
     service.rows("FROM bouts WHERE case_id = 'Doe_Jane'"), service.get("/v1/metrics/swaps", search="doe_jane")
     service.call("cases", "rename", "Doe_Jane", "Smith 1950")
-    service.call("cases", "reanalyse", "Smith 1950", "--every-frame")
+    service.call("cases", "reanalyse", "Smith 1950", "--every-frame", "--precision", "fp32")
     service.under_way()
 
     assert "--yes" in service.call("cases", "erase", "Smith 1950", status=2).stderr

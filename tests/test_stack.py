@@ -67,7 +67,9 @@ def test_real_clips_and_chapters_have_the_rows_of_run(stack, shared, real, tmp_p
 
 
 def test_the_stock_client_uploads_and_resumes(stack, operation, tmp_path):
-    path = padded(operation[0], tmp_path / "stock.mp4", 40 << 20)
+    """It names no precision. Only the long recording has enough boxes to settle one."""
+    video, swaps = (operation[0], 5) if IS_LONG else (act(tmp_path / "a.mp4", [("hook", 2), ("clipper", 2)]), 1)
+    path = padded(video, tmp_path / "stock.mp4", 40 << 20)
     client = TusClient(f"{stack.url}/v1/uploads", {"Authorization": f"Bearer {stack.token}"})
     first = client.uploader(str(path), chunk_size=7_000_001, metadata={"filename": path.name})
     first.upload(stop_at=3 * 7_000_001)
@@ -76,7 +78,7 @@ def test_the_stock_client_uploads_and_resumes(stack, operation, tmp_path):
     second.upload()
     stack.settle()
     assert stack.http.get("/v1/cases/stock/recordings/1").content == path.read_bytes()
-    assert stack.rows("SELECT swap_count FROM case_metrics WHERE case_id = 'stock'") == [(5,)]
+    assert stack.rows("SELECT swap_count FROM case_metrics WHERE case_id = 'stock'") == [(swaps,)]
 
 
 def test_every_socket_is_on_loopback_and_secrets_are_private(stack):
@@ -156,10 +158,9 @@ def weather(stack, operation, folder, name, fault):
 
 
 STORMS = [
-    ("a task's process", "a worker", "MinIO"),
+    ("a task's process", "a worker", "MinIO", "a worker more"),  # the outage holds the case back for the last
     ("the coordinator", "the API"),
     ("Ray's head",),
-    ("a worker more",),
 ]
 
 
@@ -171,7 +172,9 @@ def test_a_fault_changes_no_row(stack, operation, tmp_path, faults):
 
 
 def test_a_case_erased_while_it_runs_leaves_nothing(stack, operation, tmp_path):
-    stack.call("upload", padded(operation[0], tmp_path / "Roe_Richard.mp4", 20 << 20), "--every-frame")
+    stack.call(
+        "upload", padded(operation[0], tmp_path / "Roe_Richard.mp4", 20 << 20), "--every-frame", "--precision", "fp32"
+    )
     stack.under_way()
     recording = stack.get("/v1/cases/Roe_Richard")["recordings"][0]["recording_id"]
     videos = len(list(stack.folder.glob("objects/casereel/video/*")))

@@ -39,7 +39,11 @@ def fit(videos: Sequence[Video], workflow: Workflow, recipe: Recipe) -> PhaseMod
             if not recipe.is_causal
         },
     )
-    _learn(model, videos, recipe)
+    torch.set_flush_denormal(True)  # for speed. It is the thread's, and a worker goes on to other tasks.
+    try:
+        _learn(model, videos, recipe)
+    finally:
+        torch.set_flush_denormal(False)
     by_procedure: dict[str, list[Video]] = {}
     for one in labelled.get("step", ()) if recipe.steps_by_procedure else ():
         by_procedure.setdefault(plain(one.procedure), []).append(one)
@@ -58,7 +62,6 @@ def _decoder(videos: Sequence[Video], level: Level, size: int, step_s: float) ->
 
 def _learn(model: PhaseModel, videos: Sequence[Video], recipe: Recipe) -> None:
     """In place: the tensors share their memory with the model's arrays."""
-    torch.set_flush_denormal(True)
     weights = {name: torch.from_numpy(own).requires_grad_() for name, own in model.network.weights.items()}
     network, random = replace(model.network, weights=weights), np.random.default_rng(recipe.seed)
     optimiser = torch.optim.AdamW(weights.values(), weight_decay=usual.WEIGHT_DECAY, fused=True)
