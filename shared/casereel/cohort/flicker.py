@@ -62,7 +62,7 @@ def check_swaps(cases: Snapshot, wanted: Grouping) -> list[SwapCheck]:
 
 
 def evidence(cases: Snapshot, runs: Ints) -> dict[str, Any]:
-    """`runs` may hold a partial result, which has no row of its own among the figures."""
+    """It takes runs and not rows, because a partial case's page has a run that the snapshot leaves out."""
     counts, pairs = (cases.details.lines(cases.store, table, runs) for table in (_COUNTS, _PAIRS))
     swaps, bouts = (own.tolist() for own in np.split(counts.figures.sum(axis=1).astype(int), [len(_LEVELS_S)]))
     every, undone = (np.bincount(pairs.code, own, len(pairs.keys)).astype(int).tolist() for own in pairs.figures)

@@ -39,7 +39,7 @@ def fit(videos: Sequence[Video], workflow: Workflow, recipe: Recipe) -> PhaseMod
             if not recipe.is_causal
         },
     )
-    torch.set_flush_denormal(True)  # for speed. It is the thread's, and a worker goes on to other tasks.
+    torch.set_flush_denormal(True)  # for speed; it stays with the thread, which goes on to other tasks
     try:
         _learn(model, videos, recipe)
     finally:

@@ -223,7 +223,7 @@ CREATE TABLE run_motion (
 
 CREATE TABLE run_flicker (
     run INTEGER PRIMARY KEY REFERENCES runs,
-    swap_counts TEXT NOT NULL,         -- JSON, both
+    swap_counts TEXT NOT NULL,         -- JSON, as is the next
     bout_counts TEXT NOT NULL
 ) STRICT;
 
